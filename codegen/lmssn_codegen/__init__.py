@@ -1,0 +1,1 @@
+"""The compiler: step program, lowering to a number format, back ends and verifier."""

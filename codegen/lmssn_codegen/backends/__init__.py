@@ -1,0 +1,1 @@
+"""Three readings of one machine program: interpreter, C and ONNX. None of them decides anything numeric."""

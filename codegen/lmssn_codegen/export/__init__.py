@@ -1,0 +1,1 @@
+"""From a step program to an export folder."""

@@ -1,0 +1,93 @@
+"""`manifest.json`, the stored machine program, and the folder they describe."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import StringConstraints, TypeAdapter, ValidationError
+
+from lmssn_codegen.errors import InputError
+from lmssn_codegen.export.options import Dtype
+from lmssn_codegen.export.precision import Layout
+from lmssn_codegen.files import write_atomically
+from lmssn_codegen.ir.program import Port, Program
+
+Stored = TypeVar("Stored")
+FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_.]*$")]
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    generator: Literal["lmssn"]
+    name: FileName
+    dtype: Dtype
+    dt: float | None
+    model_hash: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    initial_state: list[int | float]
+    state_dtype: str
+    calibratable: bool
+    autosar: bool
+    output_range: dict[str, tuple[float | None, float | None]]
+    error: dict[str, float]  # per output: RMS difference from the trained model, over its standard deviation
+    error_measured_on: str
+    compact_onnx_error: dict[str, float] | None
+    widened: tuple[str, ...]
+    files: dict[FileName, str]  # SHA-256
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """`NAME_program.json`: what verification compares with, and what `--like` repeats."""
+
+    program: Program
+    layout: Layout
+
+
+def to_json(stored: Manifest | Compiled) -> bytes:
+    return TypeAdapter(type(stored)).dump_json(stored, indent=1 if isinstance(stored, Manifest) else None) + b"\n"
+
+
+def _read(path: Path, kind: type[Stored]) -> Stored:
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path.parent} is not an lmssn export: cannot read {path.name} ({error.strerror})") from error
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged or not from lmssn: {error.errors()[0]['msg']}") from error
+
+
+def read_export(folder: Path) -> tuple[Manifest, Compiled]:
+    manifest = _read(folder / MANIFEST, Manifest)
+    return manifest, _read(folder / f"{manifest.name}_program.json", Compiled)
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def edited_files(folder: Path, manifest: Manifest) -> list[str]:
+    present = {name: hash for name, hash in manifest.files.items() if (folder / name).is_file()}
+    return [name for name, hash in present.items() if digest((folder / name).read_bytes()) != hash]
+
+
+def write_folder(folder: Path, files: dict[str, bytes]) -> None:
+    """Replace an earlier export and nothing else. A file of it that was edited since is kept as `FILE.edited`."""
+    earlier = _read(folder / MANIFEST, Manifest) if (folder / MANIFEST).exists() else None
+    owned = {*earlier.files, MANIFEST} if earlier else set()
+    contents = {folder / name: content for name, content in files.items()}
+    for path, content in contents.items():
+        if path.exists() and not (path.is_file() and (path.name in owned or path.read_bytes() == content)):
+            raise InputError(f"{path} exists and is not from an earlier export; move it or choose another folder")
+    edited = edited_files(folder, earlier) if earlier else []
+    copies = {_unused(folder / f"{name}.edited"): (folder / name).read_bytes() for name in edited}
+    write_atomically(copies | contents)
+    for name in owned - set(files):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _unused(path: Path) -> Path:
+    return _unused(path.with_name(f"{path.name}~")) if path.exists() else path

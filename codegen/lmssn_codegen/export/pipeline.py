@@ -1,0 +1,93 @@
+"""Export, stage by stage."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.backends.onnx_graph import sequence_model, step_model
+from lmssn_codegen.errors import InputError
+from lmssn_codegen.export.interface import with_formats, with_output_limits
+from lmssn_codegen.export.manifest import MANIFEST, Compiled, Manifest, digest, read_export, to_json, write_folder
+from lmssn_codegen.export.names import check_name
+from lmssn_codegen.export.options import ExportOptions
+from lmssn_codegen.export.precision import Reference, as_received, lower
+from lmssn_codegen.export.sources import text_files
+from lmssn_codegen.files import check_writable
+from lmssn_codegen.ir.program import Program
+from lmssn_codegen.lowering.fixed_arithmetic import OTHER_STRUCTURE
+from lmssn_codegen.verification.onnx_runtime import run_sequence
+
+
+def export_program(
+    step: Program,
+    folder: Path,
+    options: ExportOptions,
+    *,
+    model_hash: str,
+    records: Sequence[Array],
+    generated: bool,
+    like: Path | None = None,
+    protected: Sequence[Path] = (),
+) -> Manifest:
+    """Compile a step program into `folder`. Its error is measured on `records` of physical inputs."""
+    check_name(options.name)
+    earlier = read_export(like)[1] if like else None
+    real = with_output_limits(step, replace(options, dtype="float32", lsb={}, offset={}))
+    formatted = with_output_limits(with_formats(step, options, earlier and earlier.program), options)
+    reference = Reference(real, as_received(formatted, records, options), inside_only=generated)
+    lowered = lower(formatted, reference, options, earlier and earlier.layout)
+    program, name = lowered.program, options.name
+    if earlier and _structure(program) != _structure(earlier.program):
+        raise InputError(OTHER_STRUCTURE)
+
+    files = text_files(lowered, options, model_hash)
+    files[f"{name}_program.json"] = to_json(Compiled(program, lowered.layout))
+    files[f"{name}.onnx"] = step_model(program, name).SerializeToString()
+    files[f"{name}_sequence.onnx"] = sequence_model(program, name).SerializeToString()
+    compact_error = None
+    if options.compact_onnx:
+        files[f"{name}_compact.onnx"] = step_model(real, name).SerializeToString()
+        files[f"{name}_compact_sequence.onnx"] = compact = sequence_model(real, name).SerializeToString()
+        runs = [
+            run_sequence(compact, record.astype("f4"), real.initial_state.astype("f4")) for record in reference.records
+        ]
+        compact_error = _by_output(program, reference.error_of(np.concatenate([run.outputs for run in runs])))
+
+    manifest = Manifest(
+        generator="lmssn",
+        name=name,
+        dtype=options.dtype,
+        dt=program.dt,
+        model_hash=model_hash,
+        inputs=program.inputs,
+        outputs=program.outputs,
+        initial_state=program.initial_state.tolist(),
+        state_dtype=program.state_dtype,
+        calibratable=options.calibratable,
+        autosar=options.autosar,
+        output_range=dict(options.output_range),
+        error=_by_output(program, lowered.error),
+        error_measured_on=f"{len(reference.outputs)} samples of {'generated inputs' if generated else 'the given data'}",
+        compact_onnx_error=compact_error,
+        widened=lowered.layout.wide,
+        files={file: digest(content) for file, content in sorted(files.items())},
+    )
+    for file in (*files, MANIFEST):
+        check_writable(folder / file, protected)
+    write_folder(folder, files | {MANIFEST: to_json(manifest)})
+    return manifest
+
+
+def _by_output(program: Program, values: Array) -> dict[str, float]:
+    return {port.name: float(value) for port, value in zip(program.outputs, values, strict=True)}
+
+
+def _structure(program: Program) -> list[object]:
+    """All of a program but the values that calibration can change."""
+    return [
+        (node.op, node.args, node.type, node.name, node.value.shape if node.name else node.value.tolist())
+        for node in program.nodes
+    ]

@@ -1,0 +1,99 @@
+"""Lower a step program, measure what that costs in accuracy, and widen what is to blame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.backends.interpreter import Interpreter
+from lmssn_codegen.errors import CheckError
+from lmssn_codegen.export.options import TOLERANCES, ExportOptions
+from lmssn_codegen.export.signal_table import Format, signal_formats
+from lmssn_codegen.ir.program import Program, Status, formats
+from lmssn_codegen.lowering.fixed import FixedLowering
+from lmssn_codegen.lowering.floating import FloatLowering
+from lmssn_codegen.lowering.intervals import prove
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The choices of an integer lowering, which a later export can repeat."""
+
+    wide: tuple[str, ...] = ()
+    decisions: list[Any] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Lowered:
+    program: Program
+    error: Array  # per output: the RMS difference from the trained model, over that model's standard deviation
+    layout: Layout = field(default_factory=Layout)
+    formats: Sequence[Format] = ()
+
+
+class Reference:
+    """The trained model's free run on some records of physical inputs."""
+
+    def __init__(self, step: Program, records: Sequence[Array], *, inside_only: bool) -> None:
+        """With `inside_only`, the samples that leave the trained ranges do not count, unless most do."""
+        self.records = records
+        interpreter = Interpreter(FloatLowering(step, "float64").run())
+        traces = [interpreter.run(record) for record in records]
+        self.outputs = np.concatenate([trace.outputs for trace in traces])
+        inside = np.concatenate([trace.status for trace in traces]) & (Status.INPUT_RANGE | Status.STATE_RANGE) == 0
+        self._scored = inside if inside_only and inside.mean() > 0.1 else np.ones(len(inside), bool)
+        spans = np.ptp([port.trained for port in step.outputs], axis=1)
+        self.spread = np.maximum(self.outputs[self._scored].std(axis=0), spans / 20)  # steady data has no spread
+
+    def error_of(self, outputs: Array) -> Array:
+        return np.sqrt(np.mean((outputs - self.outputs)[self._scored] ** 2, axis=0)) / self.spread
+
+    def error(self, program: Program) -> Array:
+        interpreter = Interpreter(program)
+        raw = [interpreter.run(program.encode(record)).outputs for record in self.records]
+        return self.error_of(program.decode(np.concatenate(raw)))
+
+
+def as_received(step: Program, records: Sequence[Array], options: ExportOptions) -> list[Array]:
+    """Round the inputs whose LSB the user fixed. That error is the signal list's, and no arithmetic can undo it."""
+    lsb, offset = formats(step.inputs)
+    fixed = [port.name in options.lsb for port in step.inputs]
+    return [np.where(fixed, np.rint((record - offset) / lsb) * lsb + offset, record) for record in records]
+
+
+def lower(step: Program, reference: Reference, options: ExportOptions, earlier: Layout | None = None) -> Lowered:
+    """Raises CheckError if overflow cannot be ruled out or the tolerance cannot be met."""
+
+    def fixed(wide: tuple[str, ...], replay: list[Any] | None = None) -> Lowered:
+        lowering = FixedLowering(step, options.dtype, wide=wide, spare=int(options.calibratable), replay=replay)
+        program = lowering.run()
+        prove(program)
+        return Lowered(program, reference.error(program), Layout(wide, lowering.decisions), signal_formats(lowering))
+
+    fixed_lsb = np.array([options.lsb.get(port.name, 0) for port in step.outputs])
+    tolerance = options.tolerance or TOLERANCES.get(options.dtype, np.inf)
+    allowed = np.hypot(tolerance, fixed_lsb / 2 / reference.spread)
+
+    def excess(lowered: Lowered) -> float:
+        return float(np.max(lowered.error / allowed))
+
+    if options.dtype in TOLERANCES:
+        best = fixed(earlier.wide, earlier.decisions) if earlier else fixed(())
+    else:
+        program = FloatLowering(step, options.dtype).run()
+        best = Lowered(program, reference.error(program))
+    if options.dtype == "int16" and not earlier:
+        sections = dict.fromkeys(node.section for node in step.nodes if node.op not in ("input", "constant"))
+        while excess(best) > 1 and (narrow := [section for section in sections if section not in best.layout.wide]):
+            best = min((fixed((*best.layout.wide, section)) for section in narrow), key=excess)
+    if excess(best) > 1:
+        worst = int(np.argmax(best.error / allowed))
+        remedy = "export it without --like" if earlier else "choose a wider --dtype or a larger --tolerance"
+        raise CheckError(
+            f"in {options.dtype}{', even with 32-bit factors,' * bool(best.layout.wide and not earlier)} "
+            f"{step.outputs[worst].name} differs from the trained model by {best.error[worst]:.3%} of its standard "
+            f"deviation, above the tolerance of {tolerance:.3%}; {remedy}"
+        )
+    return best

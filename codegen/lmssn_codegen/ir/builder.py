@@ -1,0 +1,152 @@
+"""Build a step program by doing arithmetic on `Value`s."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmssn_codegen.ir.program import Node, Port, Program, State, Status, result_size
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A vector in a step program."""
+
+    builder: "Builder"
+    node: int
+
+    def __len__(self) -> int:
+        return self.builder.nodes[self.node].size
+
+    def __getitem__(self, index: int | slice | ArrayLike) -> "Value":
+        return self.builder.apply("gather", self, value=np.atleast_1d(np.arange(len(self))[index]))  # type: ignore[index]
+
+    def __add__(self, other: "Operand") -> "Value":
+        return self.builder.apply("add", self, other)
+
+    def __sub__(self, other: "Operand") -> "Value":
+        return self.builder.apply("subtract", self, other)
+
+    def __rsub__(self, other: float) -> "Value":
+        return self.builder.apply("subtract", other, self)
+
+    def __mul__(self, other: "Operand") -> "Value":
+        return self.builder.apply("multiply", self, other)
+
+    def __truediv__(self, other: "Value") -> "Value":
+        """The divisor has to be positive; clamp it so that an integer export can prove that."""
+        return self.builder.apply("divide", self, other)
+
+    def __lt__(self, other: "Operand") -> "Value":
+        return self.builder.apply("less", self, other)
+
+    def __gt__(self, other: "Operand") -> "Value":
+        return self.builder.apply("less", other, self)
+
+    def __or__(self, other: "Value") -> "Value":
+        return self.builder.apply("either", self, other)
+
+    def select(self, if_true: "Operand", if_false: "Operand") -> "Value":
+        return self.builder.apply("select", self, if_true, if_false)
+
+    def clamp(self, low: "Operand", high: "Operand") -> "Value":
+        return self.builder.apply("clamp", self, low, high)
+
+    def outside(self, low: "Operand", high: "Operand") -> "Value":
+        """Whether any element is."""
+        return ((self < low) | (self > high)).any()
+
+    def affine(self, weights: ArrayLike, offsets: ArrayLike, name: str) -> "Value":
+        constants = self.builder.constant(weights, f"{name}_weights"), self.builder.constant(offsets, f"{name}_offsets")
+        return self.builder.apply("affine", *constants, self)
+
+    def sigmoid(self) -> "Value":
+        return self.builder.apply("sigmoid", self)
+
+    def tanh(self) -> "Value":
+        return self.builder.apply("tanh", self)
+
+    def exp(self) -> "Value":
+        """exp(min(x, 0))."""
+        return self.builder.apply("exp", self)
+
+    def sum(self) -> "Value":
+        return self.builder.apply("sum", self)
+
+    def max(self) -> "Value":
+        return self.builder.apply("max", self)
+
+    def any(self) -> "Value":
+        return self.builder.apply("any", self)
+
+    def invalid(self) -> "Value":
+        """For the program's input only."""
+        return self.builder.apply("invalid", self)
+
+    def named(self, name: str) -> "Value":
+        """Give it a name in the C and in the table of formats."""
+        self.builder.nodes[self.node] = replace(self.builder.nodes[self.node], name=name)
+        return self
+
+
+Operand = Value | float
+
+
+class Builder:
+    """Collects the nodes of one step. New nodes stand under the heading `section`."""
+
+    def __init__(self, inputs: Sequence[Port]) -> None:
+        self.inputs = tuple(inputs)
+        self.nodes = [Node("input", (), len(inputs), "real", name="u")]
+        self.input = Value(self, 0)
+        self.section = ""
+        self._states: dict[int, State] = {}
+        self._flags: dict[int, int] = {}
+
+    @classmethod
+    def continuing(cls, program: Program) -> tuple["Builder", Value]:
+        """Reopen a step program; also returns its output."""
+        builder = cls(program.inputs)
+        builder.nodes = list(program.nodes)
+        builder._states = {state.node: state for state in program.states}
+        builder._flags = dict(program.flags)
+        return builder, Value(builder, program.output)
+
+    def apply(self, op: str, *operands: Operand, value: ArrayLike = ()) -> Value:
+        args = tuple((each if isinstance(each, Value) else self.constant(each)).node for each in operands)
+        nodes, data = [self.nodes[arg] for arg in args], np.asarray(value)
+        boolean = op in ("less", "either", "any", "invalid") or (op == "gather" and nodes[0].type == "bool")
+        size = result_size(op, [node.size for node in nodes], data)
+        self.nodes.append(Node(op, args, size, "bool" if boolean else "real", data, section=self.section))
+        return Value(self, len(self.nodes) - 1)
+
+    def constant(self, values: ArrayLike, name: str = "") -> Value:
+        """Name a constant if retraining would change it."""
+        return self.apply("constant", value=np.atleast_1d(np.asarray(values, float))).named(name)
+
+    def concatenate(self, values: Sequence[Value]) -> Value:
+        return self.apply("gather", *values, value=np.arange(sum(map(len, values))))
+
+    def state(self, name: str, description: str, initial: ArrayLike, limits: ArrayLike) -> Value:
+        """Declare a state. Clamp it before use: a step has to be safe from any bit pattern."""
+        value = self.apply("state", value=np.asarray(initial, float)).named(name)
+        unit, zero = np.ones(len(value)), np.zeros(len(value))
+        self._states[value.node] = State(value.node, value.node, description, np.asarray(limits), unit, zero)
+        return value
+
+    def past_inputs(self, name: str, description: str, initial: ArrayLike, inputs: Sequence[int]) -> Value:
+        """Declare a state that holds earlier values of the given inputs."""
+        value = self.state(name, description, initial, np.transpose([self.inputs[i].limits for i in inputs]))
+        self._states[value.node] = replace(self._states[value.node], inputs=tuple(map(int, inputs)))
+        return value
+
+    def update(self, state: Value, following: Value) -> None:
+        self._states[state.node] = replace(self._states[state.node], next=following.node)
+
+    def flag(self, bit: Status, condition: Value) -> None:
+        self._flags[int(bit)] = condition.node
+
+    def finish(self, output: Value, ports: Sequence[Port], dt: float | None) -> Program:
+        states, flags = tuple(self._states.values()), tuple(self._flags.items())
+        return Program(tuple(self.nodes), self.inputs, tuple(ports), states, output.node, flags, dt).pruned()

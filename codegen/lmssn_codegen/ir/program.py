@@ -1,0 +1,164 @@
+"""One step of a dynamic model as a list of vector operations.
+
+A step program means real arithmetic. A machine program has the same form, but each node has a C type and each
+operation exact rounding. Operands of an element-wise operation have the node's size, or size one.
+
+| Operation | Meaning | Stage |
+|---|---|---|
+| input, state, constant | sources; `value` holds a constant, or a state's initial value | both |
+| gather(*vectors) | the elements `value` of the concatenated vectors | both |
+| affine(weights, offsets, x) | offsets + weights[:, 0] * x[0] + weights[:, 1] * x[1] + ..., in that order | both |
+| add, subtract, multiply, divide | element-wise; integer division truncates | both |
+| less(a, b), either(p, q), select(p, a, b) | comparison, logical or, choice | both |
+| clamp(x, low, high) | saturation to constants; NaN gives `low` | both |
+| sum, max, any | reduce a vector from first element to last | both |
+| invalid(u) | not finite; in integer code, the most negative value | step, float |
+| sigmoid, tanh, exp | element-wise; exp saturates at exp(0) | step |
+| rounded_output(y) | y rounded to the LSB of the outputs | step |
+| lookup(table, row) | table[row - value[1], value[0]] | machine |
+| canonical(x) | x with -0 replaced by +0 | float |
+| shift_right(x, n), low_bits(x, n) | floor(x / 2^n) and the remainder | integer |
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntFlag
+from typing import Literal
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array, Numbers
+
+Type = Literal["bool", "real", "float32", "float64", "int16", "int32", "int64"]
+REDUCTIONS = ("sum", "max", "any")
+SOURCES = ("input", "state", "constant")
+
+
+class Status(IntFlag):
+    """The bits that a step returns."""
+
+    INPUT_RANGE = 1
+    STATE_RANGE = 2
+    INPUT_INVALID = 4
+    FAR_FROM_DATA = 8
+    FALLBACK = 16
+    OUTPUT_LIMIT = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: str
+    args: tuple[int, ...]  # positions of earlier nodes
+    size: int
+    type: Type
+    value: Numbers = field(default_factory=lambda: np.empty(0))
+    name: str = ""  # a C identifier; a constant with a name belongs to the model and can be calibrated
+    section: str = ""  # the heading it stands under in the C
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output: physical = raw * lsb + offset."""
+
+    name: str
+    unit: str
+    trained: tuple[float, float]
+    limits: tuple[float, float]  # the physical range that an integer format has to cover
+    lsb: float = 1.0
+    offset: float = 0.0
+    column: str = ""  # its name in data files, where that is another
+    number: int | None = None  # its column in data files without a header
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A vector that persists between steps: real = raw * lsb + offset."""
+
+    node: int
+    next: int
+    description: str
+    limits: Numbers  # (2, size)
+    lsb: Numbers
+    offset: Numbers
+    inputs: tuple[int, ...] = ()  # per element, the input whose past values it holds and whose format it shares
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    nodes: tuple[Node, ...]  # the first is the input
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    states: tuple[State, ...]
+    output: int
+    flags: tuple[tuple[int, int], ...]  # (status bit, scalar boolean node)
+    dt: float | None
+
+    @property
+    def dtype(self) -> Type:
+        """The type of the inputs and outputs."""
+        return self.nodes[0].type
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype.startswith("int")
+
+    @property
+    def state_dtype(self) -> Type:
+        """A type that holds every state."""
+        return widest([self.nodes[state.node].type for state in self.states] or [self.dtype])
+
+    @property
+    def initial_state(self) -> Array:
+        values = [self.nodes[state.node].value for state in self.states]
+        return np.concatenate(values or [[]]).astype(self.state_dtype.replace("real", "float64"))
+
+    @property
+    def results(self) -> list[int]:
+        return [self.output, *(state.next for state in self.states), *(node for _, node in self.flags)]
+
+    def encode(self, physical: Array) -> Array:
+        """Turn physical inputs into raw ones. A value that is not finite stays invalid; others saturate."""
+        with np.errstate(over="ignore"):
+            if not self.is_integer:
+                return physical.astype(self.dtype)
+            lsb, offset = formats(self.inputs)
+            info = np.iinfo(self.dtype)
+            raw = np.rint((physical - offset) / lsb).clip(-info.max, info.max)
+        return np.where(np.isfinite(physical), raw, info.min).astype(self.dtype)
+
+    def decode(self, raw: Array) -> Array:
+        """Turn raw outputs into physical ones."""
+        lsb, offset = formats(self.outputs)
+        return raw * lsb + offset
+
+    def pruned(self) -> "Program":
+        """Without the nodes that no result depends on."""
+        live = {0, *self.results, *(state.node for state in self.states)}
+        for position in reversed(range(len(self.nodes))):
+            if position in live:
+                live.update(self.nodes[position].args)
+        moved = {old: new for new, old in enumerate(sorted(live))}
+        return replace(
+            self,
+            nodes=tuple(replace(self.nodes[i], args=tuple(moved[a] for a in self.nodes[i].args)) for i in moved),
+            states=tuple(replace(state, node=moved[state.node], next=moved[state.next]) for state in self.states),
+            output=moved[self.output],
+            flags=tuple((bit, moved[node]) for bit, node in self.flags),
+        )
+
+
+def formats(ports: Sequence[Port]) -> tuple[Array, Array]:
+    """The LSBs and the offsets."""
+    return np.array([port.lsb for port in ports]), np.array([port.offset for port in ports])
+
+
+def widest(types: Sequence[Type]) -> Type:
+    return max(types, key=lambda type: int(type[-2:]) if type[-1].isdigit() else type != "bool")
+
+
+def result_size(op: str, sizes: Sequence[int], value: Array) -> int:
+    if op in REDUCTIONS:
+        return 1
+    if op in ("affine", "lookup"):
+        return sizes[1]
+    return len(value) if op in (*SOURCES, "gather") else np.broadcast_shapes(*sizes)[0]

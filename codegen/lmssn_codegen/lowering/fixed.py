@@ -1,0 +1,226 @@
+"""Lowering to integers. Inputs, states and outputs get formats from their ranges; all else from interval analysis."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.ir.program import SOURCES, Node, State, Type, formats
+from lmssn_codegen.lowering import functions
+from lmssn_codegen.lowering.fixed_arithmetic import Fixed, FixedArithmetic, power_above
+from lmssn_codegen.lowering.intervals import Interval, exact
+
+
+class FixedLowering(FixedArithmetic):
+    fraction_start = 0.0
+
+    @cached_property
+    def _factors(self) -> set[int]:
+        """Step nodes that are only ever multiplied. Rounding those at once lets whole vectors be stored as words."""
+        summed = set(self.step.results)
+        for position, node in reversed(list(enumerate(self.step.nodes))):
+            viewed = node.op == "gather" or any(self.step.nodes[arg].op == "constant" for arg in node.args[:2])
+            if node.op in ("gather", "add", "subtract", "multiply") and viewed:
+                summed.update(node.args if position in summed else ())
+            elif node.op not in ("multiply", "affine"):
+                summed.update(node.args)
+        return set(range(len(self.step.nodes))) - summed
+
+    def lower(self, node: Node, operands: list[Fixed]) -> Fixed:
+        if node.op in ("either", "any"):
+            return self._boolean(node.op, *map(self.node_of, operands))
+        x = super().lower(node, operands)
+        computed = node.op not in (*SOURCES, "gather") and node.type != "bool" and x.node is not None
+        return self.narrowed(x) if computed and self.position in self._factors else x
+
+    def _boolean(self, op: str, *args: int) -> Fixed:
+        node = self.emit(op, *args, type="bool")
+        return Fixed.of(node, 1, 0, self.nodes[node].size)
+
+    def input(self) -> Fixed:
+        return Fixed(self.emit("input", type=self.dtype, name="u"), *formats(self.step.inputs))
+
+    def constant(self) -> Fixed:
+        return Fixed(None, np.zeros(self.current.size), self.current.value, self.current.name)
+
+    def literal(self, value: float) -> Fixed:
+        return Fixed.of(None, 0, value, 1)
+
+    def state(self) -> Fixed:
+        """A state is a double word, so that the small increments of a slow one are not rounded away."""
+        state = next(state for state in self.step.states if state.node == self.position)
+        if state.inputs:
+            type: Type = self.dtype
+            lsb, offset = (values[list(state.inputs)] for values in formats(self.step.inputs))
+        else:
+            type = "int32" if self.word == 16 else "int64"
+            lsb = 2.0 ** self.decide(power_above(np.abs(state.limits).max(axis=0)) - (2 * self.word - 4))
+            offset = np.zeros(len(lsb))
+        largest = 2 ** min(np.iinfo(type).bits - 1, 62) - 1
+        initial = exact(np.rint((self.current.value - offset) / lsb).clip(-largest, largest))
+        return Fixed(self.emit("state", value=initial, name=self.current.name, type=type), lsb, offset)
+
+    def store(self, state: State) -> State:
+        stored = self.lowered[state.node]
+        info = np.iinfo(self.nodes[self.node_of(stored)].type)
+        following = self.converted(self.lowered[state.next], stored.lsb, stored.offset, int(info.min), int(info.max))
+        return replace(
+            state, node=self.node_of(stored), next=self.node_of(following), lsb=stored.lsb, offset=stored.offset
+        )
+
+    def rounded_output(self, y: Fixed) -> Fixed:
+        """With room beyond the type's range, so that a later comparison can tell when that is passed."""
+        room = 2 * int(np.iinfo(self.dtype).max)
+        return self.converted(y, *formats(self.step.outputs), -room << 8, room << 8)
+
+    def output(self) -> int:
+        largest = int(np.iinfo(self.dtype).max)
+        y = self.converted(self.lowered[self.step.output], *formats(self.step.outputs), -largest, largest)
+        return self.node_of(y)
+
+    def gather(self, *vectors: Fixed) -> Fixed:
+        index, parts = self.current.value, [self.variable(x) for x in vectors]
+        node = self.emit(
+            "gather", *map(self.node_of, parts), value=index, type="bool" if self.current.type == "bool" else None
+        )
+        return Fixed(node, np.hstack([x.lsb for x in parts])[index], np.hstack([x.offset for x in parts])[index])
+
+    def affine(self, weights: Fixed, offsets: Fixed, x: Fixed) -> Fixed:
+        """Each row gets the finest LSB at which its weights fit a word and its sum a double word."""
+        x = self._as_operand(self.variable(x))
+        matrix, offset = weights.offset * x.lsb, offsets.offset + weights.offset @ x.offset
+        reach = np.abs(matrix) @ self.magnitude(x) + np.abs(offset)
+        exponent = np.maximum(
+            power_above(reach * (1.001 + len(x.lsb) * 2.0**-self.word) + 1e-30) - (2 * self.word - 1),
+            power_above(np.abs(matrix).max(axis=1) * 1.0001 + 1e-30) - (self.word - 1),
+        )
+        lsb = 2.0 ** self.decide(exponent + self.spare)
+        constants = self.integers(matrix / lsb[:, None], weights.name), self.integers(offset / lsb, offsets.name)
+        return Fixed.of(self.emit("affine", *constants, self.node_of(x)), lsb, 0, len(lsb))
+
+    def _as_operand(self, x: Fixed) -> Fixed:
+        """Spend the word on the range in use, wherever the user's signal list has put that."""
+        node = self.node_of(x)
+        low, high = (end.astype(float) for end in self.intervals[node])
+        centre = self.decide(np.where(np.abs(low + high) > 2 * (high - low), np.rint((low + high) / 2), 0))
+        if centre.any():
+            x = Fixed(self.emit("subtract", node, self.integers(centre)), x.lsb, x.offset + centre * x.lsb)
+        return self.narrowed(x, fill=True)
+
+    def add(self, a: Fixed, b: Fixed) -> Fixed:
+        if a.node is None:
+            a, b = b, a
+        if b.node is None:
+            a = self._spread(a, len(b.lsb))
+            return Fixed(a.node, a.lsb, a.offset + b.offset, a.name or b.name)
+        return self._combined("add", a, b)
+
+    def subtract(self, a: Fixed, b: Fixed) -> Fixed:
+        if a.node is None or b.node is None:
+            return self.add(a, self.multiply(b, self.literal(-1)))
+        return self._combined("subtract", a, b)
+
+    def _combined(self, op: str, a: Fixed, b: Fixed) -> Fixed:
+        size = max(len(a.lsb), len(b.lsb))
+        a, b = self.aligned([self.binary(a), self.binary(b)])
+        offset = a.offset + b.offset if op == "add" else a.offset - b.offset
+        return Fixed.of(self.emit(op, self.node_of(a), self.node_of(b)), a.lsb, offset, size)
+
+    def _spread(self, x: Fixed, size: int) -> Fixed:
+        """Repeat a scalar."""
+        if len(x.lsb) >= size:
+            return x
+        node = x.node if x.node is None else self.emit("gather", x.node, value=np.zeros(size, int))
+        return replace(Fixed.of(node, x.lsb, x.offset, size), name=x.name)
+
+    def multiply(self, a: Fixed, b: Fixed) -> Fixed:
+        if a.node is None:
+            a, b = b, a
+        if b.node is None and (a.node is None or b.offset.all()):
+            a = self._spread(a, len(b.lsb))
+            return Fixed(a.node, a.lsb * b.offset, a.offset * b.offset, a.name or b.name)
+        a, b = self._factor(a), self._factor(b)
+        node = self.emit("multiply", self.node_of(a), self.node_of(b))
+        return Fixed.of(node, a.lsb * b.lsb, 0, self.nodes[node].size)
+
+    def _plain(self, x: Fixed) -> Fixed:
+        return self.centred(self.binary(x))
+
+    def _factor(self, x: Fixed) -> Fixed:
+        return self.narrowed(self._plain(x))
+
+    def divide(self, a: Fixed, b: Fixed) -> Fixed:
+        a, b = self._plain(a), self._factor(b)
+        a = self.shifted(a, self.decide(power_above(self.magnitude(a)) - (2 * self.word - 2)))
+        node = self.emit("divide", self.node_of(a), self.node_of(b))
+        return Fixed.of(node, a.lsb / b.lsb, 0, self.nodes[node].size)
+
+    def sum(self, x: Fixed) -> Fixed:
+        [x] = self.aligned([self.binary(x)], across_elements=True)
+        return Fixed.of(self.emit("sum", self.node_of(x)), x.lsb[0], x.offset.sum(), 1)
+
+    def max(self, x: Fixed) -> Fixed:
+        [x] = self.aligned([self._plain(x)], across_elements=True)
+        return Fixed.of(self.emit("max", self.node_of(x)), x.lsb[0], 0, 1)
+
+    def invalid(self, u: Fixed) -> Fixed:
+        return self._boolean("less", self.node_of(u), self.integers(-np.iinfo(self.dtype).max))
+
+    def less(self, a: Fixed, b: Fixed) -> Fixed:
+        if a.node is None:
+            b = self._ordered(b, len(a.lsb))
+            return self._boolean("less", self._threshold(a, b), self.node_of(b))
+        if b.node is None:
+            a = self._ordered(a, len(b.lsb))
+            return self._boolean("less", self.node_of(a), self._threshold(b, a))
+        return self._boolean("less", *map(self.node_of, self._alike(a, b)))
+
+    def select(self, condition: Fixed, a: Fixed, b: Fixed) -> Fixed:
+        a, b = self._alike(a, b)
+        node = self.emit("select", *map(self.node_of, (condition, a, b)))
+        return Fixed.of(node, a.lsb, a.offset, self.nodes[node].size)
+
+    def _alike(self, a: Fixed, b: Fixed) -> list[Fixed]:
+        same = a.node is not None and np.all((a.lsb == b.lsb) & (a.offset == b.offset) & (a.lsb > 0))
+        return [a, b] if self.decide(bool(same)) else self.aligned([self._plain(a), self._plain(b)])
+
+    def clamp(self, x: Fixed, low: Fixed, high: Fixed) -> Fixed:
+        x = self._ordered(x, self.current.size)
+        source = self.node_of(x)
+        node = self.emit(
+            "clamp", source, self._threshold(low, x), self._threshold(high, x), type=self.nodes[source].type
+        )
+        if low.name:
+            (floor, ceiling), room = self.intervals[source], self.leave_room(node, self.intervals[node])
+            self.intervals[node] = Interval(np.maximum(room.low, floor), np.minimum(room.high, ceiling))
+        return replace(x, node=node)
+
+    def _ordered(self, x: Fixed, size: int) -> Fixed:
+        x = self._spread(self.variable(x), size)
+        return x if (x.lsb > 0).all() else self.binary(x)
+
+    def _threshold(self, constant: Fixed, x: Fixed) -> int:
+        """A constant in the format of x. It rounds as inputs do, so one that equals its threshold does not pass it."""
+        info = np.iinfo(self.nodes[self.node_of(x)].type)
+        raw = exact(np.rint(((constant.offset - x.offset) / x.lsb).clip(-1e19, 1e19))).clip(info.min, info.max)
+        return self.emit("constant", value=raw, name=constant.name, type=self.nodes[self.node_of(x)].type)
+
+    def grid(self) -> functions.Grid:
+        return functions.COARSE if self.word == 16 else functions.FINE
+
+    def locate(self, x: Fixed, low: float, high: float, step: float) -> tuple[int, int, Fixed]:
+        bits, size = self.word - 3, len(x.lsb)
+        first, last = round(low / step), round(high / step)
+        lsb = np.full(size, step / 2**bits)
+        x = self.converted(x, lsb, np.zeros(size), first << bits, last << bits, rounding=False)
+        row, fraction = (self.emit(op, self.node_of(x), self.integers(bits)) for op in ("shift_right", "low_bits"))
+        return row, first, Fixed.of(fraction, 2.0**-bits, 0, size)
+
+    def table(self, coefficients: Array) -> tuple[int, Array]:
+        lsb = 2.0 ** (power_above(np.abs(coefficients).max(axis=0) * 1.001) - (self.word - 1))
+        return self.integers(coefficients / lsb), lsb
+
+    def lookup(self, table: tuple[int, Array], column: int, row: int, first: int) -> Fixed:
+        node = self.emit("lookup", table[0], row, value=[column, first])
+        return Fixed.of(node, table[1][column], 0, self.nodes[row].size)

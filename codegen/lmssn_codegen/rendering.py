@@ -1,0 +1,73 @@
+"""The template environment, with the filters that keep users' text from becoming code."""
+
+import re
+import textwrap
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.backends.c_syntax import number
+
+
+def resource(folder: str) -> Path:
+    """`templates` or `runtime_c`: inside the installed package, or at the top of a checkout."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parents[1] / folder
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(f"{template}.j2").render(context)
+
+
+def one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def comment(text: str) -> str:
+    """Text that can neither end nor nest a C comment, nor form a trigraph or splice a line."""
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=[*/])|(?<=\?)(?=\?)|(?<=\\)$", " ", one_line(text))
+
+
+def c_string(text: str) -> str:
+    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}" for byte in text.encode())
+    return f'"{"".join(escaped)}"'
+
+
+def a2l_string(text: str) -> str:
+    """Comment marks are broken up too: some readers strip comments before they look for strings."""
+    return '"' + comment(text[:120]).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def cell(text: str) -> str:
+    return re.sub(r"([\\|<>*`\[&])", r"\\\1", one_line(text))
+
+
+def initialiser(values: Array, type: str) -> str:
+    if values.ndim == 1:
+        text = ", ".join(number(value, type) for value in values)
+        return "{" + textwrap.fill(text, 104, subsequent_indent="    ", break_on_hyphens=False) + "}"
+    return "{\n" + "".join(textwrap.indent(initialiser(row, type), "    ") + ",\n" for row in values) + "}"
+
+
+def type_range(type: str) -> tuple[float, float]:
+    if type.startswith("float"):
+        return float(np.finfo(type).min), float(np.finfo(type).max)
+    return int(np.iinfo(type).min), int(np.iinfo(type).max)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(resource("templates")),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    filters = comment, c_string, a2l_string, cell, initialiser, number, type_range
+    environment.filters |= {function.__name__: function for function in filters}
+    environment.filters["dimensions"] = lambda values: "".join(f"[{size}]" for size in values.shape)
+    return environment

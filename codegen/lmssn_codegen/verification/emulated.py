@@ -1,0 +1,61 @@
+"""Cross-compile an export and run it on an emulated core."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.verification.machine import Run, Sources
+from lmssn_codegen.verification.toolchain import INSTALL_TARGETS, Compiler, UnavailableError
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Instructions are counted, not timed: they are not cycles. Sizes are in bytes."""
+
+    mean_instructions: float
+    worst_instructions: int
+    flash: int
+    ram: int
+    stack: int
+
+
+class Emulated:
+    def __init__(self, sources: Sources, compiler: Compiler, target: str) -> None:
+        try:
+            from lmssn_codegen.verification.emulator import Emulator, link
+        except ImportError as error:
+            raise UnavailableError(f"{error.name} is missing; {INSTALL_TARGETS}") from error
+        self.sources, name = sources, sources.name
+        model = [*sources.includes, sources.file(".c")]
+        self._core = Emulator(target, link(compiler, model, [f"{name}_step", f"{name}_init"], sources.scratch / "step"))
+        test = link(compiler, [*model, sources.file("_selftest.c")], [f"{name}_selftest"], sources.scratch / "test")
+        self._test_core = Emulator(target, test)
+        self._instructions: list[int] = []
+
+    def run(self, inputs: Array) -> Run:
+        core, name, program = self._core, self.sources.name, self.sources.program
+        struct, dtype = (
+            self.sources.state_struct(core.byte_order),
+            np.dtype(program.dtype).newbyteorder(core.byte_order),
+        )
+        y_size = len(program.outputs) * dtype.itemsize
+        state, u, y = map(core.allocate, (struct.itemsize, inputs[0].nbytes, y_size))
+        core.call(f"{name}_init", state)
+        outputs, states, status = b"", core.read(state, struct.itemsize), []
+        for row in inputs.astype(dtype):
+            core.write(u, row.tobytes())
+            status.append(core.call(f"{name}_step", state, u, y))
+            outputs += core.read(y, y_size)
+            states += core.read(state, struct.itemsize)
+            self._instructions.append(core.instructions)
+        rows = np.frombuffer(outputs, dtype).reshape(len(inputs), -1)
+        return self.sources.run(rows, np.frombuffer(states, struct), np.array(status, np.uint32))
+
+    def selftest(self) -> int:
+        return self._test_core.call(f"{self.sources.name}_selftest")
+
+    def cost(self) -> Cost:
+        core, counts = self._core, self._instructions
+        ram = core.ram + self.sources.state_struct().itemsize
+        return Cost(round(float(np.mean(counts)), 1), max(counts), core.flash, ram, core.deepest_stack())

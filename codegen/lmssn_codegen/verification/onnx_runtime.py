@@ -1,0 +1,36 @@
+"""Run ONNX models in ONNX Runtime."""
+
+from typing import Any
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.backends.interpreter import Trace
+
+_BATCH = 2048
+_RESULTS = ["y", "next_state", "status"]
+
+
+def _session(model: bytes, optimise: bool) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    levels = onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimise else levels.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def run_steps(model: bytes, inputs: Array, states: Array, *, optimise: bool) -> Trace:
+    """Take one step from each of the given states. If all agree with a free run, so would a free run of the model."""
+    session = _session(model, optimise)
+    batches = (slice(start, start + _BATCH) for start in range(0, len(inputs), _BATCH))
+    parts = [session.run(_RESULTS, {"u": inputs[rows], "state": states[rows]}) for rows in batches]
+    return Trace(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def run_sequence(model: bytes, inputs: Array, state: Array, *, optimise: bool = True) -> Trace:
+    """Run a whole-sequence model freely. The trace holds the last state only."""
+    outputs, last, status = _session(model, optimise).run(_RESULTS, {"u": inputs[:, None], "state": state[None]})
+    return Trace(outputs[:, 0], last, status[:, 0])

@@ -1,0 +1,43 @@
+/* lmssn runtime: keeps floating-point results the same on every compiler and core.
+ * The including file defines the types lmssn_real_t and lmssn_bool_t, and LMSSN_REAL_MAX. */
+#ifndef LMSSN_FLOAT_H
+#define LMSSN_FLOAT_H
+
+#include <float.h>
+
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
+#error "This code needs IEEE arithmetic: compile it without -ffast-math or -fassociative-math."
+#endif
+#if defined(__FINITE_MATH_ONLY__) && (__FINITE_MATH_ONLY__ != 0)
+#error "This code detects inputs that are not finite: compile it without -ffinite-math-only."
+#endif
+#if defined(FLT_EVAL_METHOD) && ((FLT_EVAL_METHOD == 1) || (FLT_EVAL_METHOD == 2))
+#error "This code needs each operation rounded to its own type (FLT_EVAL_METHOD 0)."
+#endif
+
+/* A fused multiply-add rounds once where the reference rounds twice. GCC ignores the standard pragma. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("fp-contract=off")
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif
+
+/* NaN gives low. */
+static inline lmssn_real_t lmssn_clamp(lmssn_real_t x, lmssn_real_t low, lmssn_real_t high)
+{
+    const lmssn_real_t floored = (x > low) ? x : low;
+    return (floored < high) ? floored : high;
+}
+
+static inline lmssn_bool_t lmssn_invalid(lmssn_real_t x)
+{
+    return !((x >= -LMSSN_REAL_MAX) && (x <= LMSSN_REAL_MAX));
+}
+
+/* Turns -0 into +0. */
+static inline lmssn_real_t lmssn_canonical(lmssn_real_t x)
+{
+    return x + (lmssn_real_t)0.0f;
+}
+
+#endif
