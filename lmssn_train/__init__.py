@@ -1,0 +1,1 @@
+"""Records and readers, model families, identification and the model file."""

@@ -1,0 +1,1 @@
+"""Linear models: the start of every nonlinear one."""

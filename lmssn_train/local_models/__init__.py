@@ -1,0 +1,1 @@
+"""The local model state space network (LMSSN) and its growth."""

@@ -1,0 +1,124 @@
+"""An identified model: its signals, its dynamics, and how it came about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, FiniteFloat, PositiveFloat
+
+from lmssn_codegen.arrays import Array, Matrix, Vector
+from lmssn_codegen.errors import InputError
+from lmssn_train import limits
+from lmssn_train.local_models.network import Lmssn
+
+
+@dataclass(frozen=True)
+class Signal:
+    """An input or output. The dynamics see (value - mean) / scale."""
+
+    name: str
+    unit: str
+    mean: FiniteFloat
+    scale: PositiveFloat
+    trained: tuple[FiniteFloat, FiniteFloat]
+    limits: tuple[FiniteFloat, FiniteFloat]  # an input saturates here, and integer formats cover this range
+    column: str = ""  # its name in the training files, where that was another
+    number: int | None = None  # its column in files without a header
+    delay: Annotated[int, Field(ge=0, le=limits.DELAY)] = 0  # an input's dead time, in samples
+
+    def __post_init__(self) -> None:
+        if not self.limits[0] <= self.trained[0] < self.trained[1] <= self.limits[1]:
+            raise ValueError(f"the ranges of {self.name} are not in order")
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The model at one size. Errors are RMS over the standardised outputs."""
+
+    dynamics: Lmssn
+    initial_state: Vector
+    state_range: Matrix  # (2, order): where the states were in training
+    training_error: FiniteFloat
+    validation_error: FiniteFloat | None
+
+    def __post_init__(self) -> None:
+        if self.initial_state.shape != (self.dynamics.order,) or self.state_range.shape != (2, self.dynamics.order):
+            raise ValueError("the initial state and the state range do not match the order")
+
+
+@dataclass(frozen=True, eq=False)
+class InputStatistics:
+    """Of the standardised training inputs; enough to generate similar ones."""
+
+    correlation: Matrix
+    persistence: Vector  # each one's correlation with its previous sample
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Identified:
+    inputs: tuple[Signal, ...]
+    outputs: tuple[Signal, ...]
+    dt: PositiveFloat | None  # seconds; None if unknown
+    stage: Stage  # the size in use
+    input_statistics: InputStatistics
+    sizes: tuple[Stage, ...] = ()  # every size along the way
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        shape = len(self.inputs), len(self.outputs)
+        if any((stage.dynamics.n_inputs, stage.dynamics.n_outputs) != shape for stage in (self.stage, *self.sizes)):
+            raise ValueError("the dynamics do not match the inputs and outputs")
+        statistics = self.input_statistics
+        if statistics.correlation.shape != shape[:1] * 2 or statistics.persistence.shape != shape[:1]:
+            raise ValueError("the input statistics do not match the inputs")
+        if len({signal.name for signal in self.inputs + self.outputs}) < sum(shape):
+            raise ValueError("two signals have the same name")
+
+    @property
+    def dynamics(self) -> Lmssn:
+        return self.stage.dynamics
+
+    @property
+    def order(self) -> int:
+        return self.dynamics.order
+
+    @property
+    def parameters(self) -> int:
+        return self.dynamics.n_parameters
+
+    def at_size(self, parameters: int) -> Self:
+        """The largest model along the way that has at most this many parameters."""
+        stages = (*self.sizes, self.stage)
+        fitting = [stage for stage in stages if stage.dynamics.n_parameters <= parameters]
+        if not fitting:
+            raise InputError(f"the smallest size has {min(s.dynamics.n_parameters for s in stages)} parameters")
+        return replace(self, stage=max(reversed(fitting), key=lambda stage: stage.dynamics.n_parameters))
+
+    def typical_inputs(self, samples: int) -> Array:
+        """Random physical inputs with the range, correlations and pace of the training inputs."""
+        from scipy.linalg import solve_banded
+
+        values, vectors = np.linalg.eigh(self.input_statistics.correlation)
+        noise = np.random.default_rng(0).standard_normal((samples, len(values))) @ (vectors * np.sqrt(values.clip(0))).T
+        for column, pole in zip(noise.T, self.input_statistics.persistence.clip(-0.999, 0.999), strict=True):
+            column[:] = solve_banded((1, 0), np.outer([1, -pole], np.ones(samples)), column) * np.sqrt(1 - pole**2)
+        return physical(noise, self.inputs).clip(*np.transpose([signal.trained for signal in self.inputs]))
+
+
+def standardised(values: Array, signals: tuple[Signal, ...]) -> Array:
+    return (values - [signal.mean for signal in signals]) / [signal.scale for signal in signals]
+
+
+def physical(values: Array, signals: tuple[Signal, ...]) -> Array:
+    return values * [signal.scale for signal in signals] + [signal.mean for signal in signals]
+
+
+def delayed(inputs: Array, delays: Sequence[int], before: Array) -> Array:
+    """Shift each column by its dead time. `before` is what the inputs were until the first sample."""
+    if not any(delays):
+        return inputs
+    columns = zip(inputs.T, delays, before, strict=True)
+    return np.column_stack(
+        [np.append(np.full(delay, start), column)[: len(column)] for column, delay, start in columns]
+    )

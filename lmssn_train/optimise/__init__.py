@@ -1,0 +1,1 @@
+"""Least-squares training of state-space models on their simulation error."""

@@ -1,0 +1,186 @@
+"""The simulation error over many records, and its normal equations, on all cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from time import monotonic
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from lmssn_codegen.arrays import Array
+from lmssn_train.optimise.sensitivity import Linearisation, Sensitivity, Terms
+
+Result = TypeVar("Result")
+
+_STRETCH = 2048  # samples linearised at once: memory does not grow with the record
+_BATCHES = 8  # fixed, so that sums are taken in the same order on any number of cores
+_ROWS_PER_PARAMETER = 100
+_TRANSIENT = 64  # an initial state may show in these first samples only, so none of them is skipped
+
+
+class Trainable(Protocol):
+    """A state-space model as the optimiser sees it."""
+
+    order: int
+    parameters: Array
+    terms: Terms
+
+    def with_parameters(self, parameters: Array) -> Self: ...
+    def simulate(self, inputs: Array, state: Array) -> tuple[Array, Array]: ...
+    def linearise(self, inputs: Array, state: Array) -> Linearisation: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """Consecutive standardised samples that are simulated from an initial state of their own."""
+
+    inputs: Array
+    outputs: Array
+    weights: Array  # that multiply each error; 0 where nothing was measured
+
+    @classmethod
+    def of(cls, inputs: Array, outputs: Array, sample_weights: Array | float = 1.0) -> "Section":
+        """Outputs may be NaN. A sample weight multiplies the squared error."""
+        measured = np.isfinite(outputs)
+        return cls(np.ascontiguousarray(inputs), np.where(measured, outputs, 0), measured * np.sqrt(sample_weights))
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, rows: slice) -> "Section":
+        return Section(self.inputs[rows], self.outputs[rows], self.weights[rows])
+
+    def only(self, samples: Array) -> "Section":
+        """With the other samples unscored."""
+        return replace(self, weights=self.weights * samples[:, None])
+
+    def errors(self, simulated: Array) -> Array:
+        return (self.outputs - simulated) * self.weights
+
+
+@dataclass(frozen=True)
+class NormalEquations:
+    """J.T @ J and J.T @ e in blocks, for the parameters and for each section's initial state."""
+
+    curvature: Array  # (parameters, parameters)
+    gradient: Array  # (parameters,)
+    coupling: Array  # (sections, order, parameters)
+    state_curvature: Array  # (sections, order, order)
+    state_gradient: Array  # (sections, order)
+
+
+class OutOfTimeError(Exception):
+    """The deadline has passed."""
+
+
+@dataclass
+class Workers:
+    """The threads of one identification, and when they have to stop."""
+
+    pool: ThreadPoolExecutor
+    deadline: float = np.inf
+
+    @classmethod
+    @contextmanager
+    def started(cls) -> Iterator["Workers"]:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        with threadpool_limits(1), ThreadPoolExecutor(min(cores, _BATCHES)) as pool:
+            yield cls(pool)
+
+    def map(self, job: Callable[[list[int]], Result], batches: list[list[int]]) -> list[Result]:
+        def quietly(batch: list[int]) -> Result:
+            if monotonic() > self.deadline:
+                raise OutOfTimeError
+            with np.errstate(over="ignore", invalid="ignore"):  # a diverging trial is rejected by its loss
+                return job(batch)
+
+        return list(self.pool.map(quietly, batches) if len(batches) > 1 else map(quietly, batches))
+
+
+class Objective:
+    """The sum of the free-run errors' squares. Beyond `threshold` an error counts linearly (Huber)."""
+
+    def __init__(self, sections: Sequence[Section], workers: Workers) -> None:
+        self.sections, self.workers = sections, workers
+        self.threshold = np.inf
+        self.samples = sum(map(len, sections))
+        self.measurements = int(sum(np.count_nonzero(section.weights) for section in sections))
+        random = np.random.default_rng(0)
+        self._draws = [random.random(len(section), np.float32) for section in sections]
+        count = min(_BATCHES, len(sections), 1 + self.samples // _STRETCH)
+        self._batches: list[list[int]] = [[] for _ in range(count - count % 2 or 1)]
+        loads = np.zeros(len(self._batches))
+        for index in sorted(range(len(sections)), key=lambda index: -len(sections[index])):
+            self._batches[loads.argmin()].append(index)
+            loads[loads.argmin()] += len(sections[index])
+
+    def in_batches(self, job: Callable[[list[int]], Result]) -> list[Result]:
+        """Run a job on each batch of section numbers."""
+        return self.workers.map(job, self._batches)
+
+    def each(self, job: Callable[[int], Result]) -> list[Result]:
+        """Run a job on each section number."""
+        batches = self.in_batches(lambda batch: {index: job(index) for index in batch})
+        results = {index: result for batch in batches for index, result in batch.items()}
+        return [results[index] for index in range(len(results))]
+
+    def loss(self, model: Trainable, initial_states: Array) -> float:
+        def of_section(index: int) -> float:
+            section = self.sections[index]
+            errors = section.errors(model.simulate(section.inputs, initial_states[index].copy())[1])
+            if self.threshold == np.inf:
+                return np.vdot(errors, errors)
+            clipped = errors.clip(-self.threshold, self.threshold)
+            return np.vdot(clipped, 2 * errors - clipped)
+
+        return float(sum(self.each(of_section)))
+
+    def stretches(
+        self, model: Trainable, index: int, initial_state: Array
+    ) -> Iterator[tuple[Linearisation, Array, Array]]:
+        """Yield the linearised stretches of a section with the weights of their rows in the gradient and curvature.
+
+        The curvature only steers the search, so a sample of the rows gives it. The gradient uses them all.
+        """
+        state = initial_state.copy()
+        share = min(1.0, max(0.15, _ROWS_PER_PARAMETER * len(model.parameters) / self.measurements))
+        for start in range(0, len(self.sections[index]), _STRETCH):
+            rows = slice(start, start + _STRETCH)
+            section = self.sections[index][rows]
+            stretch = model.linearise(section.inputs, state)
+            errors, weights = section.errors(stretch.outputs), section.weights
+            if self.threshold < np.inf:
+                kept = np.sqrt(self.threshold / np.maximum(np.abs(errors), self.threshold))
+                errors, weights = errors * kept, weights * kept
+            sampled = (self._draws[index][rows] < share) / np.sqrt(share)
+            sampled[: max(0, _TRANSIENT - start)] = 1
+            yield stretch, errors * weights, sampled[:, None] * weights
+
+    def normal_equations(self, model: Trainable, initial_states: Array, *, curvature: bool = True) -> NormalEquations:
+        count, order = len(model.parameters), model.order
+        borders = np.zeros((len(self.sections), order, count + order))
+        gradients = np.zeros((len(self.sections), count + order))
+
+        def accumulate(batch: list[int]) -> Array:
+            total = np.zeros((count + order, count + order))
+            sensitivity = Sensitivity(model.terms, count, order, self.sections[0].outputs.shape[1])
+            for index in batch:
+                sensitivity.restart()
+                for stretch, errors, weights in self.stretches(model, index, initial_states[index]):
+                    rows, gradient = sensitivity.advance(stretch, errors, weights * curvature)
+                    total += rows.T @ rows
+                    gradients[index] += gradient
+                borders[index], total[count:] = total[count:], 0
+            return total[:count, :count]
+
+        return NormalEquations(
+            curvature=sum(self.in_batches(accumulate), np.zeros(())),
+            gradient=gradients[:, :count].sum(axis=0),
+            coupling=borders[:, :, :count],
+            state_curvature=borders[:, :, count:],
+            state_gradient=gradients[:, count:],
+        )

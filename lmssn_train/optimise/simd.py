@@ -1,0 +1,110 @@
+"""Small vector operations for use inside Numba kernels.
+
+The kernels work on a few dozen numbers per sample. A BLAS or libm call costs more than that, and LLVM does not
+vectorise loops this short. These intrinsics state the vectors; LLVM maps them to whatever the processor has.
+"""
+
+import math
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+TILE_BYTES = 256
+
+# Kernels allocate nothing, so they can do without reference counts, which would cost more than their arithmetic.
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+
+
+def padded(columns: int, itemsize: int) -> int:
+    """Round a number of columns up to whole tiles."""
+    tile = TILE_BYTES // itemsize
+    return -(-columns // tile) * tile
+
+
+class _Vectors:
+    """Emits operations on vectors of one type."""
+
+    def __init__(self, builder: Any, element: Any, lanes: int) -> None:
+        self.builder, self.type = builder, ir.VectorType(element, lanes)
+
+    def constant(self, value: float) -> Any:
+        return self.type([self.type.element(value)] * self.type.count)
+
+    def spread(self, scalar: Any) -> Any:
+        first = self.builder.insert_element(self.type(ir.Undefined), scalar, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), self.type.count)(None))
+
+    def load(self, array: Any, offset: Any) -> Any:
+        return self.builder.load(self._pointer(array, offset), align=4)
+
+    def store(self, vector: Any, array: Any, offset: Any) -> None:
+        self.builder.store(vector, self._pointer(array, offset), align=4)
+
+    def _pointer(self, array: Any, offset: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(array.data, [offset]), self.type.as_pointer())
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        return self.builder.fadd(self.builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+    def steps(self, count: Any) -> Any:
+        return cgutils.for_range_slice(self.builder, count.type(0), count, count.type(self.type.count))
+
+
+def _arrays(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
+    return [context.make_array(signature.args[i])(context, builder, values[i]) for i in range(count)]
+
+
+@intrinsic
+def multiply(_: Any, out: Any, left: Any, right: Any, start: Any) -> Any:
+    """`out = start + left @ right[:left.shape[1]]` for C-ordered matrices; `out` and `right` are `padded` alike."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        result, a, b = _arrays(context, builder, signature, values, 3)
+        rows, inner = cgutils.unpack_tuple(builder, a.shape)
+        columns = cgutils.unpack_tuple(builder, b.shape)[1]
+        vectors = _Vectors(builder, context.get_value_type(out.dtype), TILE_BYTES * 8 // out.dtype.bitwidth)
+
+        def at(row: Any, width: Any, column: Any) -> Any:
+            return builder.add(builder.mul(row.index, width), column)
+
+        total = cgutils.alloca_once(builder, vectors.type)
+        with vectors.steps(columns) as (column, _), cgutils.for_range(builder, rows) as row:
+            builder.store(vectors.spread(context.cast(builder, values[3], start, out.dtype)), total)
+            with cgutils.for_range(builder, inner) as term:
+                factor = vectors.spread(builder.load(builder.gep(a.data, [at(row, inner, term.index)])))
+                tile = vectors.load(b, at(term, columns, column))
+                builder.store(vectors.multiply_add(factor, tile, builder.load(total)), total)
+            vectors.store(builder.load(total), result, at(row, columns, column))
+
+    return numba.void(out, left, right, start), generate
+
+
+@intrinsic
+def sigmoids(_: Any, out: Any, arguments: Any, count: Any) -> Any:
+    """`out[:count] = sigmoid(arguments[:count])` within 1e-14, for `padded` float64 vectors."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        result, source = _arrays(context, builder, signature, values, 2)
+        vectors = _Vectors(builder, ir.DoubleType(), 8)
+        with vectors.steps(values[2]) as (offset, _):
+            x = vectors.load(source, offset)
+            for comparison, limit in (("<", vectors.constant(40)), (">", vectors.constant(-40))):
+                x = builder.select(builder.fcmp_ordered(comparison, x, limit), x, limit)
+            # exp(t) is near p(t) / p(-t) (Padé), and exp(x) = exp(x / 16)^16.
+            square, even, odd = builder.fmul(x, x), vectors.constant(0), vectors.constant(0)
+            for power in (6, 4, 2, 0):
+                even = vectors.multiply_add(even, square, vectors.constant(_PADE[power]))
+                odd = vectors.multiply_add(odd, square, vectors.constant(_PADE[power + 1]))
+            odd = builder.fmul(odd, x)
+            up, down = builder.fadd(even, odd), builder.fsub(even, odd)
+            for _ in range(4):
+                up, down = builder.fmul(up, up), builder.fmul(down, down)
+            vectors.store(builder.fdiv(up, builder.fadd(up, down)), result, offset)
+
+    return numba.void(out, arguments, count), generate
+
+
+_PADE = [math.comb(7, k) / math.perm(14, k) / 16**k for k in range(8)]

@@ -1,0 +1,1 @@
+"""From files as engineers have them to records on one time grid."""

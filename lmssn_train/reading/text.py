@@ -1,0 +1,100 @@
+"""CSV, TSV and whitespace tables."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+from charset_normalizer import from_path
+from pyarrow import csv as arrow_csv
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.errors import InputError
+from lmssn_train import limits
+from lmssn_train.reading.cells import is_number
+from lmssn_train.reading.grid import COMMENT, SAMPLE_ROWS, Grid, Row
+from lmssn_train.reading.source import ReadOptions
+
+_DELIMITERS = "\t;|, "  # the earlier one wins a tie
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+
+class Text(Grid):
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        limits.check(f"bytes in {path}", path.stat().st_size, limits.TEXT_FILE_BYTES)
+        self._text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best() or "")
+        sample = [line for line in islice(self._lines(), SAMPLE_ROWS) if line.strip() and not COMMENT.match(line)]
+        limits.check(f"characters in a line of {path}", max(map(len, sample), default=0), 40 * limits.COLUMNS)
+        if "\0" in self._text[:4096]:
+            raise InputError(f"{path} is not a text table, and {path.suffix or 'its name'} names no other known format")
+        self._delimiter = max(_DELIMITERS, key=lambda delimiter: _score(sample[len(sample) // 2 :][-20:], delimiter))
+        if self._delimiter == " ":
+            self._text = _single_spaced(self._text)
+        self.survey(str(path), options)
+
+    def _lines(self) -> Iterator[str]:
+        return (match[0] for match in _LINE.finditer(self._text))
+
+    def all_rows(self) -> Iterator[Row]:
+        # A quote in a comment opens no quoted cell.
+        lines = (line.replace('"', "") if COMMENT.match(line) else line for line in self._lines())
+        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
+        for cells in reader:
+            yield reader.line_num, cells
+
+    def load(self, indices: Sequence[int]) -> list[Array]:
+        """A regular table is parsed by Arrow. Anything else goes cell by cell, which also finds the line to blame."""
+        skipped = sum(map(len, islice(self._lines(), self.first_line - 1)))
+        data = pa.py_buffer(self._text.encode()).slice(len(self._text[:skipped].encode()))
+        names = [f"f{i}" for i in range(self.width)]
+        surplus = names[len(self.columns) :]
+        types = {f"f{i}": pa.float64() if self.is_numeric(i) else pa.string() for i in indices}
+        try:
+            table = arrow_csv.read_csv(
+                data,
+                arrow_csv.ReadOptions(column_names=names),
+                arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values='"' in self._text[skipped:]),
+                arrow_csv.ConvertOptions(
+                    column_types=types | dict.fromkeys(surplus, pa.null()),
+                    include_columns=[*types, *surplus],
+                    decimal_point=self.decimal,
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowException:
+            return super().load(indices)
+        columns = table.columns[: len(types)]
+        blank_rows = all(column.null_count for column in columns)
+        comments = any(
+            self._text.find(mark, skipped) >= 0
+            for mark in ("\n#", "\n%", "\n//")
+            if self._text.find(mark[1], skipped) >= 0
+        )
+        return super().load(indices) if blank_rows or comments else [column.to_numpy() for column in columns]
+
+
+def _score(lines: list[str], delimiter: str) -> tuple[int, bool]:
+    """How many numbers a delimiter sets free, and whether it occurs at all."""
+    rows = list(
+        csv.reader(
+            map(_single_spaced, lines) if delimiter == " " else lines, delimiter=delimiter, skipinitialspace=True
+        )
+    )
+    split = all(len(row) > 1 for row in rows)
+    return sum(is_number(cell) and (split or " " not in cell.strip()) for row in rows for cell in row), split
+
+
+def _single_spaced(text: str) -> str:
+    """One space between cells and none around them. A unit in brackets stays with its name."""
+    text = re.sub(r"[ \t]{2,}|\t", " ", text).strip(" ")
+    for old, new in (
+        ("\n ", "\n"),
+        (" \n", "\n"),
+        (" \r", "\r"),
+        ("# ", "#"),
+        ("% ", "%") if text[:1] == "%" else ("", ""),
+    ):
+        text = text.replace(old, new)
+    return re.sub(r"(?<=[^\]\)\s]) (?=[\[(])", "\u00a0", text) if "[" in text or "(" in text else text
