@@ -1,0 +1,48 @@
+"""lmssn: from measurements of a dynamic system to verified C and ONNX for an engine control unit.
+
+Progress and notes go to the logger "lmssn"; `logging.basicConfig(level="INFO")` shows them all.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lmssn_codegen.errors import CheckError, InputError
+
+if TYPE_CHECKING:
+    from lmssn.compiling import export, verify
+    from lmssn.data import frequency_response, read
+    from lmssn.demonstration import demo
+    from lmssn.describing import info
+    from lmssn.fitting import fit
+    from lmssn.model import Model, evaluate, load, select, simulate
+
+__all__ = [
+    "CheckError",
+    "InputError",
+    "Model",
+    "demo",
+    "evaluate",
+    "export",
+    "fit",
+    "frequency_response",
+    "info",
+    "load",
+    "read",
+    "select",
+    "simulate",
+    "verify",
+]
+
+_MODULES = {"export": "compiling", "verify": "compiling", "read": "data", "frequency_response": "data"}
+_MODULES |= {"demo": "demonstration", "info": "describing", "fit": "fitting"}
+
+
+def __getattr__(name: str) -> Any:
+    """Each verb loads its libraries when it is first used."""
+    if name not in __all__:
+        raise AttributeError(f"module 'lmssn' has no attribute {name!r}")
+    return getattr(import_module(f"lmssn.{_MODULES.get(name, 'model')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from lmssn.cli import main
+
+main()

@@ -1,0 +1,88 @@
+"""The verbs `export` and `verify`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from lmssn.arguments import PathLike, checked, taken
+from lmssn.model import ColumnMap, Model, as_model, input_files
+from lmssn_codegen.errors import InputError
+from lmssn_codegen.export.manifest import Manifest, read_export
+from lmssn_codegen.export.names import default_name
+from lmssn_codegen.export.options import ExportOptions
+from lmssn_codegen.export.pipeline import export_program
+from lmssn_codegen.files import check_writable
+from lmssn_codegen.verification.verifier import Verification, verify_export
+from lmssn_train.datasets import model_records
+from lmssn_train.deployment import step_program
+from lmssn_train.model_file import model_hash
+from lmssn_train.reading.source import ReadOptions
+
+log = logging.getLogger("lmssn")
+
+_GENERATED_SAMPLES = 20_000
+_KEPT_BY_LIKE = ("name", "dtype", "calibratable", "autosar")
+
+
+def export(
+    model: Model | PathLike,
+    data: Any = None,
+    *,
+    out: PathLike,
+    like: PathLike | None = None,
+    map: ColumnMap | None = None,
+    **options: Any,
+) -> Manifest:
+    """Compile a model into the folder `out`, and return its manifest.
+
+    The difference from the trained model is measured on `data`, or else on generated inputs. `like` is an earlier
+    export whose layout and formats are kept. Other options are the fields of `ExportOptions` and `ReadOptions`.
+    Raises CheckError if integer code cannot be proved free of overflow or misses its tolerance.
+    """
+    check_writable(Path(out) / "manifest.json")
+    reading, given = taken(ReadOptions, options), {name: value for name, value in options.items() if value is not None}
+    defaults: dict[str, Any] = {} if isinstance(model, Model) else {"name": default_name(Path(model).stem)}
+    if like is not None:
+        earlier = read_export(Path(like))[0]
+        defaults = {name: getattr(earlier, name) for name in (*_KEPT_BY_LIKE, "output_range")}
+        if clash := [
+            name
+            for name in (*_KEPT_BY_LIKE[1:], "lsb", "offset")
+            if given.get(name, defaults.get(name)) != defaults.get(name)
+        ]:
+            raise InputError(f"--like keeps the earlier export's {clash[0]}, so another cannot be given")
+    settings, loaded = checked(ExportOptions, defaults | given), as_model(model)
+    records = [each.inputs for each in model_records(loaded, data, map, reading, outputs=False, keep_invalid=True)]
+    if loaded.dt is None:
+        log.warning("the model's sample time is unknown: call the step at the rate of the training data")
+    return export_program(
+        step_program(loaded),
+        Path(out),
+        settings,
+        model_hash=model_hash(loaded),
+        records=records or [loaded.typical_inputs(_GENERATED_SAMPLES)],
+        generated=not records,
+        like=None if like is None else Path(like),
+        protected=input_files(model, data),
+    )
+
+
+def verify(
+    folder: PathLike,
+    data: Any = None,
+    *,
+    target: str = "host",
+    cc: str | None = None,
+    steps: int | None = None,
+    map: ColumnMap | None = None,
+    **reading: Any,
+) -> Verification:
+    """Build and run an export, and compare C and ONNX with the reference interpreter bit for bit.
+
+    It runs the inputs of `data` and `steps` generated ones. `cc` is a compiler command, which may have options.
+    """
+    manifest = read_export(Path(folder))[0]
+    records = model_records(manifest, data, map, checked(ReadOptions, reading), outputs=False, keep_invalid=True)
+    log.info("building and running on %s", target)
+    inputs = [(record.label, record.inputs) for record in records]
+    return verify_export(Path(folder), inputs, target=target, cc=cc, steps=steps)

@@ -1,0 +1,81 @@
+"""The verb `info`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lmssn.arguments import checked
+from lmssn.model import Model, as_model
+from lmssn_train.model import Signal
+from lmssn_train.model_file import model_hash
+from lmssn_train.reading.source import ReadOptions
+
+if TYPE_CHECKING:
+    from lmssn_train.reading.summary import DataInfo
+
+
+@dataclass(frozen=True)
+class Size:
+    """Errors are RMS over the outputs, each divided by its standard deviation in training."""
+
+    parameters: int
+    training_error: float
+    validation_error: float | None
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    model: str
+    hash: str
+    order: int
+    parameters: int
+    local_models: dict[str, int]  # by the equations that they belong to
+    partition: str
+    dt: float | None
+    inputs: tuple[Signal, ...]
+    outputs: tuple[Signal, ...]
+    training_error: float
+    validation_error: float | None
+    sizes: list[Size]
+    provenance: dict[str, Any]
+
+
+def info(subject: Any, **reading: Any) -> ModelInfo | DataInfo:
+    """Describe a model, or list the channels of a data file."""
+    if isinstance(subject, Model) or (isinstance(subject, str | os.PathLike) and _is_model_file(Path(subject))):
+        return describe(as_model(subject))
+    from lmssn_train.reading.summary import summarise
+
+    return summarise(subject, checked(ReadOptions, reading))
+
+
+def _is_model_file(path: Path) -> bool:
+    if path.suffix.lower() == ".json" or not (path.is_file() and os.access(path, os.R_OK)):
+        return path.suffix.lower() == ".json"
+    with path.open("rb") as file:
+        return file.read(1) == b"{"
+
+
+def describe(model: Model) -> ModelInfo:
+    dynamics = model.dynamics
+    equations = [f"x{i + 1}" for i in range(model.order)] + [signal.name for signal in model.outputs]
+    return ModelInfo(
+        model="linear" if dynamics.is_linear else dynamics.family,
+        hash=model_hash(model),
+        order=model.order,
+        parameters=model.parameters,
+        local_models={
+            ", ".join(equations[i] for i in each.equations): len(each.local_models) for each in dynamics.networks
+        },
+        partition=dynamics.partition + ", hard" * dynamics.hard,
+        dt=model.dt,
+        inputs=model.inputs,
+        outputs=model.outputs,
+        training_error=model.stage.training_error,
+        validation_error=model.stage.validation_error,
+        sizes=[Size(each.dynamics.n_parameters, each.training_error, each.validation_error) for each in model.sizes],
+        provenance=model.provenance,
+    )

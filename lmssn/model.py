@@ -1,0 +1,148 @@
+"""A model as users hold it: load, save, simulate, evaluate."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lmssn.arguments import PathLike, checked
+from lmssn.results import Evaluation, Simulation
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.errors import InputError
+from lmssn_codegen.files import check_writable
+from lmssn_codegen.ir.program import Status
+from lmssn_train import model_file
+from lmssn_train.model import Identified
+from lmssn_train.reading.source import ReadOptions
+
+if TYPE_CHECKING:
+    from lmssn_train.reading.records import Record
+    from lmssn_train.simulation import FreeRun
+
+log = logging.getLogger("lmssn")
+ColumnMap = Mapping[str, str | int]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Model(Identified):
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(signal.name for signal in side) for side in (self.inputs, self.outputs))
+        return f"<Model {inputs} -> {outputs}, order {self.order}, {self.parameters} parameters>"
+
+    def save(self, path: PathLike) -> None:
+        model_file.save(self, Path(path))
+
+    def simulate(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **reading: Any) -> Simulation:
+        """Run freely over the inputs of one file, DataFrame or array (samples, inputs).
+
+        With `warmup`, that many first measured outputs set the state; later ones are not used. A missing or infinite
+        input is treated as the exported code treats it: its last valid value is used, and the status says so.
+        """
+        records, runs = self._free_runs(data, warmup, map, reading, scored=False)
+        times = [record.time for record in records if record.time is not None]
+        arrays = ([getattr(run, part) for run in runs] for part in ("outputs", "states", "status"))
+        outputs, states, status = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in arrays)
+        if invalid := np.count_nonzero(status & Status.INPUT_INVALID):
+            log.warning(
+                "%s: %d rows have a missing or infinite input; the last valid value was used", records[0].file, invalid
+            )
+        names = tuple(signal.name for signal in self.outputs)
+        return Simulation(names, outputs, status, states, np.concatenate(times) if times else None)
+
+    def evaluate(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **reading: Any) -> Evaluation:
+        """Score a free run of each record. Its first `warmup` samples set the state and are not scored."""
+        records, runs = self._free_runs(data, warmup, map, reading, scored=True)
+        return Evaluation.of([signal.name for signal in self.outputs], records, runs, warmup)
+
+    def _free_runs(
+        self, data: Any, warmup: int, map: ColumnMap | None, reading: dict[str, Any], *, scored: bool
+    ) -> tuple[list[Record], list[FreeRun]]:
+        from lmssn_train.datasets import model_records
+        from lmssn_train.simulation import free_run
+
+        if warmup < 0:
+            raise InputError("--warmup must not be negative")
+        options = checked(ReadOptions, reading)
+        records = model_records(self, data, map, options, outputs=scored or warmup > 0, keep_invalid=not scored)
+        if not records:
+            raise InputError("no data was given")
+        windows = [record.outputs[:warmup] if warmup else None for record in records]
+        if warmup and all(np.isnan(record.outputs[:warmup]).all() for record in records):
+            raise InputError(
+                f"{records[0].label}: the first {warmup} rows hold no measured output to set the state from"
+            )
+        return records, [free_run(self, record.inputs, window) for record, window in zip(records, windows, strict=True)]
+
+    def state_space(self) -> tuple[Array, Array, Array, Array]:
+        """A, B, C, D of a linear model, for physical deviations from an equilibrium. Dead times become states."""
+        if not self.dynamics.is_linear:
+            raise InputError('only a linear model has one state-space form; fit it with model="linear"')
+        order, delays = self.order, [signal.delay for signal in self.inputs]
+        size, matrix = order + sum(delays), self.dynamics.matrix[:, :-1].copy()
+        matrix[:, order:] /= [signal.scale for signal in self.inputs]
+        matrix[order:] *= np.array([signal.scale for signal in self.outputs])[:, None]
+        joint = np.zeros((size + len(self.outputs), size + len(delays)))
+        taps, line = [], order
+        for i, delay in enumerate(delays):
+            chain = [size + i, *range(line, line := line + delay)]
+            joint[chain[1:], chain[:-1]] = 1
+            taps.append(chain[-1])
+        joint[np.ix_([*range(order), *range(size, len(joint))], [*range(order), *taps])] = matrix
+        return joint[:size, :size], joint[:size, size:], joint[size:, :size], joint[size:, size:]
+
+    def to_scipy(self) -> Any:
+        """A linear model as a `scipy.signal.StateSpace`."""
+        from scipy.signal import StateSpace
+
+        return StateSpace(*self.state_space(), dt=self.dt or True)
+
+    def to_control(self) -> Any:
+        """A linear model as a `control.StateSpace`. Needs python-control."""
+        import control
+
+        inputs, outputs = ([signal.name.replace(".", "_") for signal in side] for side in (self.inputs, self.outputs))
+        return control.ss(*self.state_space(), dt=self.dt or True, inputs=inputs, outputs=outputs)
+
+
+def load(path: PathLike) -> Model:
+    return model_file.load(Path(path), Model)
+
+
+def as_model(model: Model | PathLike) -> Model:
+    return model if isinstance(model, Model) else load(model)
+
+
+def input_files(*arguments: Any) -> list[Path]:
+    """The files among some arguments, which no command may overwrite."""
+    from lmssn_train.reading.opening import paths_of
+
+    return [path for argument in arguments for path in paths_of(argument)]
+
+
+def simulate(model: Model | PathLike, data: Any, *, out: PathLike | None = None, **options: Any) -> Simulation:
+    """`Model.simulate` for a model or its file. `out` is a CSV file to write."""
+    if out is not None:
+        check_writable(Path(out), input_files(model, data))
+    simulation = as_model(model).simulate(data, **options)
+    if out is not None:
+        simulation.save(out)
+    return simulation
+
+
+def evaluate(model: Model | PathLike, data: Any, **options: Any) -> Evaluation:
+    """`Model.evaluate` for a model or its file."""
+    return as_model(model).evaluate(data, **options)
+
+
+def select(model: Model | PathLike, *, parameters: int, out: PathLike | None = None) -> Model:
+    """`Model.at_size` for a model or its file. `out` is a model file to write."""
+    selected = as_model(model).at_size(parameters)
+    if out is not None:
+        check_writable(Path(out), input_files(model))
+        selected.save(out)
+    return selected
