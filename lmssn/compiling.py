@@ -53,8 +53,6 @@ def export(
             raise InputError(f"--like keeps the earlier export's {clash[0]}, so another cannot be given")
     settings, loaded = checked(ExportOptions, defaults | given), as_model(model)
     records = [each.inputs for each in model_records(loaded, data, map, reading, outputs=False, keep_invalid=True)]
-    if loaded.dt is None:
-        log.warning("the model's sample time is unknown: call the step at the rate of the training data")
     return export_program(
         step_program(loaded),
         Path(out),

@@ -75,6 +75,8 @@ def _export(manifest: Any) -> Iterator[str]:
     for label, errors in ((manifest.dtype, manifest.error), ("the compact ONNX model", manifest.compact_onnx_error)):
         for output, share in (errors or {}).items():
             yield f"{output} in {label} differs from the trained model by {100 * share:.2g} % of its standard deviation"
+    if manifest.dt is None:
+        yield "The sample time is unknown: call the step at the rate of the training data."
     yield f"Measured on {manifest.error_measured_on}."
     if manifest.dtype.startswith("int"):
         yield "Proved: nothing overflows, for any input and any state."

@@ -50,6 +50,7 @@ def _guarded_inputs(builder: Builder, signals: tuple[Signal, ...]) -> Value:
     builder.flag(Status.INPUT_RANGE, valid.outside(*trained).named("input_outside"))
 
     if any(signal.delay for signal in signals):
+        builder.section = "Dead times"
         present = []
         for i, signal in enumerate(signals):
             present.append(valid[i])

@@ -1,5 +1,5 @@
 /* lmssn runtime: the integer operations that C has no operator for.
- * The including file defines the types lmssn_int32_t and lmssn_int64_t. */
+ * The including file defines the types lmssn_int16_t, lmssn_int32_t and lmssn_int64_t. */
 #ifndef LMSSN_FIXED_H
 #define LMSSN_FIXED_H
 
@@ -38,6 +38,23 @@ static inline lmssn_int32_t lmssn_low_bits_int32(lmssn_int32_t x, lmssn_int32_t 
 static inline lmssn_int64_t lmssn_low_bits_int64(lmssn_int64_t x, lmssn_int32_t bits)
 {
     return x & (((lmssn_int64_t)1 << bits) - 1);
+}
+
+/* sum + a0 * b0 + a1 * b1. Cores with the Arm DSP extension do it in one instruction, with the same result. */
+#if defined(__ARM_FEATURE_SIMD32) && defined(__has_builtin)
+#if __has_builtin(__builtin_arm_smlad)
+#define LMSSN_PAIR(low, high) ((int)((unsigned)(unsigned short)(low) | ((unsigned)(unsigned short)(high) << 16U)))
+#endif
+#endif
+
+static inline lmssn_int32_t lmssn_add_products(
+    lmssn_int32_t sum, lmssn_int16_t a0, lmssn_int16_t b0, lmssn_int16_t a1, lmssn_int16_t b1)
+{
+#ifdef LMSSN_PAIR
+    return __builtin_arm_smlad(LMSSN_PAIR(a0, a1), LMSSN_PAIR(b0, b1), sum);
+#else
+    return (sum + ((lmssn_int32_t)a0 * (lmssn_int32_t)b0)) + ((lmssn_int32_t)a1 * (lmssn_int32_t)b1);
+#endif
 }
 
 #endif

@@ -5,8 +5,9 @@ irregular vectors are written out instead.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class _Writer:
         self.taken = {"u", "y", "state", "status", "i"}
         self.stored: dict[int, list[Expression]] = {}
         self.arrays: dict[int, str] = {}  # constants that have been given a table
+        self.declarations: dict[int, str] = {}  # of the arrays of the section in hand
         self.readers: dict[int, list[int]] = defaultdict(list)
         for position, node in enumerate(self.nodes):
             for arg in node.args:
@@ -60,23 +62,49 @@ class _Writer:
             self.stored[state.node] = self.array_elements(f"state->{node.name}", node.type, node.size)
             initial = self.constant_elements(state.node, f"initial_{node.name}")
             self.body.initial[node.name] = [element.text for element in initial]
-        section = None
-        for run in self.runs():
-            if self.nodes[run[0]].section != section:
-                section = self.nodes[run[0]].section
-                self.body.lines += ["", f"/* {section} */"] if section else []
-            self.write_run(run)
-            for bit, flag in self.program.flags:
-                if flag in run:
-                    mask = f"{self.prefix.upper()}_STATUS_{Status(bit).name}"
-                    self.body.lines += [f"if ({self.stored[flag][0].text}) {{", f"    status |= {mask};", "}"]
+        for section, runs in groupby(self.runs(), lambda run: self.nodes[run[0]].section):
+            self.write_section(section, list(runs))
         self.write_results()
         self.body.calibration.sort(key=lambda table: -np.dtype(table.type).itemsize)
         return self.body
 
+    def write_section(self, heading: str, runs: list[list[int]]) -> None:
+        """Arrays that no other section reads stand in a block, so that the compiler can reuse their stack."""
+        lines, start = self.body.lines, len(self.body.lines)
+        self.declarations = {}
+        for run in runs:
+            (self.write_apportion if self.nodes[run[0]].op == "apportion" else self.write_run)(run)
+            for bit, flag in self.program.flags:
+                if flag in run:
+                    mask = f"{self.prefix.upper()}_STATUS_{Status(bit).name}"
+                    lines += [f"if ({self.stored[flag][0].text}) {{", f"    status |= {mask};", "}"]
+        own = {position for run in runs for position in run}
+        shared = {position for position in own if not self.final_readers(position) <= own}
+        if shared <= set(self.declarations) and set(self.declarations) - shared:
+            outer = [self.declarations[position] for position in sorted(shared)]
+            lines[start:] = [*outer, "{", *(f"    {line}" for line in lines[start:] if line not in outer), "}"]
+        lines[start:start] = ["", f"/* {heading} */"] if heading else []
+
+    def final_readers(self, position: int) -> set[int]:
+        """The operations that read a value, directly or through views."""
+        readers = self.readers[position]
+        views = [reader for reader in readers if reader >= 0 and self.nodes[reader].op == "gather"]
+        return set(readers).difference(views).union(*map(self.final_readers, views))
+
+    def declare(self, position: int, name: str) -> list[Expression]:
+        node = self.nodes[position]
+        self.declarations[position] = f"{self.syntax.type(node.type)} {name}[{node.size}];"
+        self.body.lines.append(self.declarations[position])
+        return self.array_elements(name, node.type, node.size)
+
     def length(self, position: int) -> int:
         node = self.nodes[position]
         return self.nodes[node.args[0]].size if node.op in REDUCTIONS else node.size
+
+    def kind(self, position: int) -> tuple[int, str, int]:
+        """Operations of one kind can share a loop."""
+        node = self.nodes[position]
+        return self.length(position), node.section, position if node.op == "apportion" else -1
 
     def runs(self) -> Iterator[list[int]]:
         """Group the operations that can be computed together, element by element."""
@@ -88,9 +116,7 @@ class _Writer:
             if node.op in (*SOURCES, "gather"):
                 continue
             waits = any(arg in whole or (node.op == "affine" and arg in run) for arg in node.args)
-            if run and (
-                waits or (self.length(position), node.section) != (self.length(run[0]), self.nodes[run[0]].section)
-            ):
+            if run and (waits or self.kind(position) != self.kind(run[0])):
                 yield run
                 run, whole = [], set()
             run.append(position)
@@ -161,28 +187,52 @@ class _Writer:
         for i in kept:
             node = self.nodes[i]
             if node.size > 1:
-                lines.append(f"{self.syntax.type(node.type)} {names[i]}[{node.size}];")
-                self.stored[i] = self.array_elements(names[i], node.type, node.size)
+                self.stored[i] = self.declare(i, names[i])
             else:
-                self.stored[i] = [Expression(names[i], node.type)]
+                self.stored[i] = [Expression(names[i], _in_register(node.type))]
                 if loop:
                     start = self.syntax.false if node.type == "bool" else _start(node).text
-                    lines.append(f"{self.syntax.type(node.type)} {names[i]} = {start};")
+                    lines.append(f"{self.syntax.type(_in_register(node.type))} {names[i]} = {start};")
         if not loop:
             for index in range(length):
                 operands = {arg: (each := self.elements(arg))[index % len(each)] for arg, _ in outer}
                 lines += self.statements(run, names, operands, index)
             return
         operands = {arg: self.in_loop(arg, reader) or self.copied(arg) for arg, reader in outer}
-        lines.append(f"for ({self.syntax.type('int32')} i = 0; i < {length}; i++) {{")
-        lines += [f"    {line}" for line in self.statements(run, names, operands, None)]
-        lines.append("}")
+        self.loop(length, self.statements(run, names, operands, None))
+
+    def write_apportion(self, run: list[int]) -> None:
+        node, syntax, lines = self.nodes[run[0]], self.syntax, self.body.lines
+        share, (one,) = self.in_loop(node.args[0], node) or self.copied(node.args[0]), self.elements(node.args[1])
+        name, moves = self.fresh(node.name or f"t{run[0]}"), self.fresh(f"{node.name}_moves".lstrip("_"))
+        self.body.tables.append(Table(moves, "int16", node.value))
+        self.stored[run[0]] = self.declare(run[0], name)
+        part, moved = Expression(self.fresh("part"), one.type), Expression(self.fresh("moved"), one.type)
+        source = Expression(f"{name}[{moves}[i][0]]", node.type)
+        product = syntax.apply("multiply", one.type, [part, share])
+        if self.program.is_integer:
+            whole = int(one.text.rstrip("L"))
+            product = syntax.apply("shift_right", one.type, [product, literal(whole.bit_length() - 1, "int32")])
+        lines += [f"{name}[{root}] = {one.text};" for root in np.setdiff1d(range(node.size), node.value[:, 1])]
+        self.loop(
+            len(node.value),
+            [
+                f"const {syntax.type(one.type)} {part.text} = {syntax.cast(source, one.type).text};",
+                f"const {syntax.type(one.type)} {moved.text} = {product.text};",
+                f"{name}[{moves}[i][1]] = {syntax.cast(moved, node.type).text};",
+                f"{source.text} = {syntax.cast(syntax.apply('subtract', one.type, [part, moved]), node.type).text};",
+            ],
+        )
+
+    def loop(self, length: int, statements: Iterable[str]) -> None:
+        self.body.lines.append(f"for ({self.syntax.type('int32')} i = 0; i < {length}; i++) {{")
+        self.body.lines += [*(f"    {statement}" for statement in statements), "}"]
 
     def copied(self, position: int) -> Expression:
         """Element i of a local copy of an irregular vector."""
         node = self.nodes[position]
         name = self.fresh(node.name or f"t{position}")
-        self.body.lines.append(f"{self.syntax.type(node.type)} {name}[{node.size}];")
+        self.declare(position, name)
         self.assign(name, node.type, self.elements(position))
         return Expression(f"{name}[i]", node.type)
 
@@ -193,21 +243,20 @@ class _Writer:
         syntax, place = self.syntax, "i" if index is None else index
         for position in run:
             node, name = self.nodes[position], names[position]
-            operands, type = [known[arg] for arg in self.varying_args(node)], syntax.type(node.type)
+            operands, type = [known[arg] for arg in self.varying_args(node)], _in_register(node.type)
             local = name if index is None or node.size == 1 else f"{name}_e{index}"
             if node.op in REDUCTIONS:
                 if index == 0:
-                    yield f"{type} {name} = {syntax.cast(operands[0], node.type).text};"
+                    yield f"{syntax.type(type)} {name} = {syntax.cast(operands[0], type).text};"
                 else:
-                    total = syntax.apply(_COMBINE[node.op], node.type, [self.stored[position][0], *operands])
-                    yield f"{name} = {syntax.cast(total, node.type).text};"
+                    total = syntax.apply(_COMBINE[node.op], type, [self.stored[position][0], *operands])
+                    yield f"{name} = {syntax.cast(total, type).text};"
                 continue
             if node.op == "affine":
-                value = Expression(f"{local}_sum", widest([node.type, *(self.nodes[arg].type for arg in node.args)]))
-                value = value._replace(type="int32") if value.type == "int16" else value
+                value = Expression(f"{local}_sum", widest([type, *(self.nodes[arg].type for arg in node.args)]))
                 yield f"{syntax.type(value.type)} {value.text} = {syntax.cast(operands[0], value.type).text};"
-                for weight, x in zip(self.weights(node.args[0], index), self.elements(node.args[2]), strict=True):
-                    yield f"{value.text} += {syntax.apply('multiply', value.type, [weight, x]).text};"
+                weights, x = self.weights(node.args[0], index), self.elements(node.args[2])
+                yield from syntax.accumulate(value, list(zip(weights, x, strict=True)))
             elif node.op == "lookup":
                 (column, first), row = node.value, syntax.cast(operands[0], "int32")
                 row = syntax.apply("add", "int32", [row, literal(-first, "int32")])
@@ -219,9 +268,12 @@ class _Writer:
             if position in self.stored and node.size > 1:
                 yield f"{name}[{place}] = {syntax.cast(value, node.type).text};"
                 value = Expression(f"{name}[{place}]", node.type)
+            elif node.op == "affine" and position not in self.stored:
+                pass
             elif position in self.stored or node.name or len(self.readers[position]) > 1 or len(value.text) > 72:
-                yield f"const {type} {local} = {syntax.cast(value, node.type).text};"
-                value = Expression(local, node.type)
+                value = syntax.cast(value, type)
+                yield f"const {syntax.type(value.type)} {local} = {value.text};"
+                value = Expression(local, value.type)
             known[position] = value
 
     def weights(self, position: int, row: int | None) -> list[Expression]:
@@ -250,6 +302,11 @@ class _Writer:
 
     def assign(self, array: str, type: Type, elements: list[Expression]) -> None:
         self.body.lines += [f"{array}[{i}] = {self.syntax.cast(x, type).text};" for i, x in enumerate(elements)]
+
+
+def _in_register(type: Type) -> Type:
+    """A scalar gains nothing from being narrower than 32 bits."""
+    return "int32" if type == "int16" else type
 
 
 def _start(reduction: Node) -> Expression:

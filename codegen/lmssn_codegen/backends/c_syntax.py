@@ -1,5 +1,6 @@
 """How types, numbers and operations are spelled in C."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,6 +54,15 @@ class Syntax:
 
     def _operand(self, x: Expression) -> str:
         return f"({x.text})" if x.compound else x.text
+
+    def accumulate(self, total: Expression, factors: list[tuple[Expression, Expression]]) -> Iterator[str]:
+        """Statements that add products to a variable, in order. Those of 16-bit factors go in pairs."""
+        short = total.type == "int32" and all(x.type == "int16" for pair in factors for x in pair)
+        paired = len(factors) // 2 * 2 if short else 0
+        for first, second in zip(factors[:paired:2], factors[1:paired:2], strict=True):
+            yield f"{total.text} = lmssn_add_products({', '.join(x.text for x in (total, *first, *second))});"
+        for pair in factors[paired:]:
+            yield f"{total.text} += {self.apply('multiply', total.type, list(pair)).text};"
 
     def apply(self, op: str, type: Type, operands: list[Expression]) -> Expression:
         """Integers are computed in at least 32 bits, whatever the width of the target's int."""

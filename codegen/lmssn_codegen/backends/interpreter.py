@@ -70,6 +70,15 @@ def _assemble(program: Program, dtype: np.dtype) -> tuple[Array, Array, list[Arr
             weights, offsets, x = args
             for column in range(len(x)):
                 emit("multiply_add", target, weights[:, column], x[column], target if column else offsets)
+        elif node.op == "apportion":
+            (shares, whole), one = args, program.nodes[node.args[1]].value
+            zero, bits = allocate(np.array([0, int(one[0]).bit_length() - 1]))
+            emit("add", target, whole, zero)
+            for share, (part, new) in zip(shares, target[node.value], strict=True):
+                emit("multiply", new, part, share)
+                if program.is_integer:
+                    emit("shift_right", new, new, bits)
+                emit("subtract", part, part, new)
         elif node.op in REDUCTIONS:
             total = args[0][:1]
             for element in args[0][1:]:

@@ -136,6 +136,8 @@ class _Graph:
                 for column, weights in enumerate(sources[0].value.T):
                     total = self.op("Add", total, self.op("Mul", self.constant(weights), self.columns(x, [column])))
                 return total
+            case "apportion":
+                return self.apportion(node, self.batched(node.args[0]), self.batched(node.args[1]))
             case "sum" | "max" | "any":
                 return self.reduction(node.op, self.batched(node.args[0]), sources[0].size)
             case "divide":  # a batched numerator keeps the optimiser from turning (1 / a) * b into b / a
@@ -157,6 +159,15 @@ class _Graph:
             case "exp":
                 return self.op("Exp", self.op("Min", args[0], self.constant(0)))
         return self.op(_DIRECT[node.op], *args)
+
+    def apportion(self, node: Node, shares: str, whole: str) -> str:
+        parts = [whole] * node.size
+        for i, (part, new) in enumerate(node.value):
+            parts[new] = self.op("Mul", parts[part], self.columns(shares, [i]))
+            if self.program.is_integer:
+                parts[new] = self.op("Div", parts[new], whole)
+            parts[part] = self.op("Sub", parts[part], parts[new])
+        return self.op("Concat", *parts, axis=1)
 
     def reduction(self, op: str, x: str, size: int) -> str:
         if op == "sum" and not self.exact:

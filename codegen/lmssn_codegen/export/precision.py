@@ -88,6 +88,9 @@ def lower(step: Program, reference: Reference, options: ExportOptions, earlier: 
         sections = dict.fromkeys(node.section for node in step.nodes if node.op not in ("input", "constant"))
         while excess(best) > 1 and (narrow := [section for section in sections if section not in best.layout.wide]):
             best = min((fixed((*best.layout.wide, section)) for section in narrow), key=excess)
+        for section in best.layout.wide[:-1] if excess(best) <= 1 else ():  # some were only tried on the way
+            if excess(leaner := fixed(tuple(each for each in best.layout.wide if each != section))) <= 1:
+                best = leaner
     if excess(best) > 1:
         worst = int(np.argmax(best.error / allowed))
         remedy = "export it without --like" if earlier else "choose a wider --dtype or a larger --tolerance"

@@ -71,6 +71,10 @@ class Value:
         """exp(min(x, 0))."""
         return self.builder.apply("exp", self)
 
+    def apportion(self, moves: ArrayLike) -> "Value":
+        """Divide wholes into parts. Share i, from 0 to 1, of part moves[i][0] becomes the new part moves[i][1]."""
+        return self.builder.apply("apportion", self, 1.0, value=moves)
+
     def sum(self) -> "Value":
         return self.builder.apply("sum", self)
 
@@ -126,6 +130,13 @@ class Builder:
         return self.apply("constant", value=np.atleast_1d(np.asarray(values, float))).named(name)
 
     def concatenate(self, values: Sequence[Value]) -> Value:
+        """Pieces of one vector become one view of it."""
+        pieces = [self.nodes[value.node] for value in values]
+        if all(piece.op == "gather" and piece.args == pieces[0].args for piece in pieces):
+            sources = [Value(self, arg) for arg in pieces[0].args]
+            index = np.concatenate([piece.value for piece in pieces])
+            whole = len(sources) == 1 and np.array_equal(index, np.arange(len(sources[0])))
+            return sources[0] if whole else self.apply("gather", *sources, value=index)
         return self.apply("gather", *values, value=np.arange(sum(map(len, values))))
 
     def state(self, name: str, description: str, initial: ArrayLike, limits: ArrayLike) -> Value:

@@ -12,6 +12,7 @@ operation exact rounding. Operands of an element-wise operation have the node's 
 | less(a, b), either(p, q), select(p, a, b) | comparison, logical or, choice | both |
 | clamp(x, low, high) | saturation to constants; NaN gives `low` | both |
 | sum, max, any | reduce a vector from first element to last | both |
+| apportion(shares, one) | all parts start as one; share i moves that share of part value[i, 0] to part value[i, 1] | both |
 | invalid(u) | not finite; in integer code, the most negative value | step, float |
 | sigmoid, tanh, exp | element-wise; exp saturates at exp(0) | step |
 | rounded_output(y) | y rounded to the LSB of the outputs | step |
@@ -159,6 +160,8 @@ def widest(types: Sequence[Type]) -> Type:
 def result_size(op: str, sizes: Sequence[int], value: Array) -> int:
     if op in REDUCTIONS:
         return 1
+    if op == "apportion":
+        return int(value.max()) + 1
     if op in ("affine", "lookup"):
         return sizes[1]
     return len(value) if op in (*SOURCES, "gather") else np.broadcast_shapes(*sizes)[0]

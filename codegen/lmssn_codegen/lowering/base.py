@@ -30,21 +30,25 @@ class Lowering(ABC, Generic[Number]):
 
     def run(self) -> Program:
         for self.position, node in enumerate(self.step.nodes):
-            first_new = len(self.nodes)
             number = self.lower(node, [self.lowered[arg] for arg in node.args])
             self.lowered.append(number)
-            if node.name and node.op not in SOURCES and len(self.nodes) > first_new:
-                self.nodes[-1] = replace(self.nodes[-1], name=node.name)
+            if node.name and node.op not in SOURCES:
+                self.name(self.node_of(number), node.name)
         states = []
         for state in self.step.states:
             self.position = state.next
             states.append(self.store(state))
+            self.name(states[-1].next, f"next_{self.step.nodes[state.node].name}")
         self.position = self.step.output
         output = self.output()
         flags = tuple((bit, self.node_of(self.lowered[node])) for bit, node in self.step.flags)
         # Widest first, so that the C struct has no padding between its members.
         states.sort(key=lambda state: -np.dtype(self.nodes[state.node].type).itemsize)
         return replace(self.step, nodes=tuple(self.nodes), states=tuple(states), output=output, flags=flags).pruned()
+
+    def name(self, position: int, name: str) -> None:
+        if not self.nodes[position].name and self.nodes[position].op not in SOURCES:
+            self.nodes[position] = replace(self.nodes[position], name=name)
 
     def lower(self, node: Node, operands: list[Number]) -> Number:
         return getattr(self, node.op)(*operands)

@@ -23,7 +23,7 @@ class FixedLowering(FixedArithmetic):
             viewed = node.op == "gather" or any(self.step.nodes[arg].op == "constant" for arg in node.args[:2])
             if node.op in ("gather", "add", "subtract", "multiply") and viewed:
                 summed.update(node.args if position in summed else ())
-            elif node.op not in ("multiply", "affine"):
+            elif node.op not in ("multiply", "affine", "apportion"):
                 summed.update(node.args)
         return set(range(len(self.step.nodes))) - summed
 
@@ -71,8 +71,8 @@ class FixedLowering(FixedArithmetic):
 
     def rounded_output(self, y: Fixed) -> Fixed:
         """With room beyond the type's range, so that a later comparison can tell when that is passed."""
-        room = 2 * int(np.iinfo(self.dtype).max)
-        return self.converted(y, *formats(self.step.outputs), -room << 8, room << 8)
+        room = int(np.iinfo(self.dtype).max) * 129 // 128
+        return self.converted(y, *formats(self.step.outputs), -room, room, strict=False)
 
     def output(self) -> int:
         largest = int(np.iinfo(self.dtype).max)
@@ -106,7 +106,9 @@ class FixedLowering(FixedArithmetic):
         centre = self.decide(np.where(np.abs(low + high) > 2 * (high - low), np.rint((low + high) / 2), 0))
         if centre.any():
             x = Fixed(self.emit("subtract", node, self.integers(centre)), x.lsb, x.offset + centre * x.lsb)
-        return self.narrowed(x, fill=True)
+        x = self.narrowed(x, fill=True)
+        self.name(self.node_of(x), self.step.nodes[self.current.args[2]].name)
+        return x
 
     def add(self, a: Fixed, b: Fixed) -> Fixed:
         if a.node is None:
@@ -118,7 +120,8 @@ class FixedLowering(FixedArithmetic):
 
     def subtract(self, a: Fixed, b: Fixed) -> Fixed:
         if a.node is None or b.node is None:
-            return self.add(a, self.multiply(b, self.literal(-1)))
+            difference = self.add(a, self.multiply(b, self.literal(-1)))
+            return difference if b.node is None else self.binary(difference)
         return self._combined("subtract", a, b)
 
     def _combined(self, op: str, a: Fixed, b: Fixed) -> Fixed:
@@ -155,6 +158,14 @@ class FixedLowering(FixedArithmetic):
         a = self.shifted(a, self.decide(power_above(self.magnitude(a)) - (2 * self.word - 2)))
         node = self.emit("divide", self.node_of(a), self.node_of(b))
         return Fixed.of(node, a.lsb / b.lsb, 0, self.nodes[node].size)
+
+    def apportion(self, shares: Fixed, _: Fixed) -> Fixed:
+        one, size = 1 << (self.word - 2), len(shares.lsb)
+        shares = self.converted(shares, np.full(size, 1 / one), np.zeros(size), 0, one)
+        self.name(self.node_of(shares), "bounded_share")
+        whole = self.emit("constant", value=[one], type="int32" if self.word == 16 else "int64")
+        node = self.emit("apportion", self.node_of(shares), whole, value=self.current.value)
+        return Fixed.of(node, 1 / one, 0, self.current.size)
 
     def sum(self, x: Fixed) -> Fixed:
         [x] = self.aligned([self.binary(x)], across_elements=True)
@@ -213,7 +224,7 @@ class FixedLowering(FixedArithmetic):
         bits, size = self.word - 3, len(x.lsb)
         first, last = round(low / step), round(high / step)
         lsb = np.full(size, step / 2**bits)
-        x = self.converted(x, lsb, np.zeros(size), first << bits, last << bits, rounding=False)
+        x = self.converted(x, lsb, np.zeros(size), first << bits, (last << bits) - 1, rounding=False)
         row, fraction = (self.emit(op, self.node_of(x), self.integers(bits)) for op in ("shift_right", "low_bits"))
         return row, first, Fixed.of(fraction, 2.0**-bits, 0, size)
 

@@ -100,8 +100,9 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         return self.emit("constant", value=exact(np.rint(np.atleast_1d(np.asarray(values, float)))), name=name)
 
     def node_of(self, number: Fixed) -> int:
-        assert number.node is not None
-        return number.node
+        node = self.variable(number).node
+        assert node is not None
+        return node
 
     def magnitude(self, x: Fixed) -> Array:
         return self.intervals[self.node_of(x)].magnitude.astype(float)
@@ -170,22 +171,32 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         exponent = np.maximum(power_above(finest) - 1, power_above(total * 1.001) - (2 * self.word - 1))
         return [self.shifted(x, self.decide(exponent - power_above(x.lsb) + 1), rounding=False) for x in values]
 
-    def saturated(self, x: Fixed, low: ArrayLike, high: ArrayLike) -> Fixed:
+    def saturated(self, x: Fixed, low: ArrayLike, high: ArrayLike, name: str = "") -> Fixed:
         """Clamp the integers, unless they provably need no clamp."""
         node = self.node_of(x)
-        interval = self.intervals[node]
+        interval, type = self.intervals[node], self.nodes[node].type
         if self.decide(((interval.low >= low) & (interval.high <= high)).all()):
             return x
-        limits = (self.emit("constant", value=np.atleast_1d(exact(limit))) for limit in (low, high))
+        ends = (np.atleast_1d(exact(end)).clip(np.iinfo(type).min, np.iinfo(type).max) for end in (low, high))
+        limits = (self.emit("constant", value=end, name=name, type=type) for end in ends)
         return replace(x, node=self.emit("clamp", node, *limits))
 
-    def converted(self, x: Fixed, lsb: Array, offset: Array, low: int, high: int, *, rounding: bool = True) -> Fixed:
-        """Round to a given format and saturate to the integers from `low` to `high`."""
+    def converted(
+        self, x: Fixed, lsb: Array, offset: Array, low: int, high: int, *, rounding: bool = True, strict: bool = True
+    ) -> Fixed:
+        """Round to a given format and saturate to the integers from `low` to `high`.
+
+        Unless `strict`, it is enough that values between those come out right.
+        """
         x = self.variable(x)
         if not self.decide((np.frexp(x.lsb / lsb)[0] == 0.5).all()):
-            x = self.scaled(x, lsb)
+            # Values that will saturate anyway must not take bits from the others when x is rounded to a factor.
+            ends = np.sort((np.outer([low - 2.0, high + 2.0], lsb) + offset - x.offset) / x.lsb, axis=0)
+            floor, ceiling = exact(ends.clip(-(2.0**62), 2.0**62))
+            x = self.scaled(self.saturated(x, floor, ceiling, name="saturation"), lsb)
         bits = self.decide(np.rint(np.log2(lsb / x.lsb)).astype(int))
         right, left = np.maximum([bits, -bits], 0)
         x = self.centred(self.shifted(x, right, rounding=rounding), offset)
-        # Saturating before the shift to the left keeps that shift from overflowing.
-        return self.shifted(self.saturated(x, -(-low >> exact(left)), high >> exact(left)), -left)
+        if strict or left.any():  # saturating before the shift to the left keeps that shift from overflowing
+            x = self.saturated(x, -(-low >> exact(left)), high >> exact(left))
+        return self.shifted(x, -left)

@@ -19,7 +19,7 @@ class Grid:
 
 
 COARSE = Grid(reach=11, step=0.25, degree=2)  # for 16 bits
-FINE = Grid(reach=17, step=0.5, degree=4)  # for float32 and 32 bits
+FINE = Grid(reach=16, step=0.5, degree=4)  # for float32 and 32 bits
 DOUBLE = Grid(reach=37, step=0.5, degree=11)
 
 _FUNCTIONS = {"sigmoid": lambda x: 1 / (1 + np.exp(-x)), "exp": np.exp}

@@ -66,6 +66,8 @@ def _bounds(node: Node, operands: Sequence[Interval]) -> tuple[ArrayLike, ArrayL
         case "lookup", table, _:
             column = table.low[:, node.value[0]]
             return column.min(), column.max()
+        case "apportion", _, one:  # a share of a part is no larger than the part
+            return 0, one.high
         case "max", a:
             return a.low.max(), a.high.max()
         case "sum", a:
@@ -91,6 +93,9 @@ def prove(program: Program) -> list[Interval]:
         safe = node.type == "bool" or intervals[-1].fits(node.type)
         if node.op == "affine":
             safe &= (operands[0].magnitude * operands[2].magnitude).max() <= np.iinfo(arithmetic).max
+        elif node.op == "apportion":
+            shares, one = operands[0], operands[1].high[0]
+            safe &= shares.low.min() >= 0 and shares.high.max() <= one and one * one <= np.iinfo(arithmetic).max
         elif node.op == "lookup":
             table, row = operands
             safe &= row.low.min() >= node.value[1] and row.high.max() < node.value[1] + len(table.low)

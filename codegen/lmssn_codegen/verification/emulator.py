@@ -13,8 +13,10 @@ from unicorn import ppc_const as ppc
 from unicorn import riscv_const as riscv
 
 from lmssn_codegen.errors import CheckError
+from lmssn_codegen.rendering import render
 from lmssn_codegen.verification.toolchain import CORES, Compiler
 
+_ROOTS = "lmssn_roots"
 _PAGE = 0x1000
 _RAM, _RAM_SIZE = 0x30000000, 0x400000
 _STACK_TOP = _RAM + _RAM_SIZE - _PAGE
@@ -59,8 +61,9 @@ _CONVENTIONS = {
 def link(compiler: Compiler, arguments: Sequence[str | Path], entries: Sequence[str], image: Path) -> Path:
     """Build an image that holds the entry points and only what they need, compiler helpers included."""
     options = "-ffreestanding -ffunction-sections -fdata-sections -fno-unwind-tables -static -Wl,--gc-sections"
-    roots = [f"-Wl,-e,{entries[0]}", *(word for entry in entries for word in ("-u", entry))]
-    compiler.build([*options.split(), *roots, *arguments, "-o", image], image.parent)
+    roots = image.with_suffix(".c")
+    roots.write_text(render("roots.c", entries=entries))
+    compiler.build([*options.split(), f"-Wl,-e,{_ROOTS}", roots, *arguments, "-o", image], image.parent)
     return image
 
 
@@ -101,6 +104,7 @@ class Emulator:
             self.ram = sum(section.data_size for section in sections if section["sh_flags"] & SH_FLAGS.SHF_WRITE)
             table: Any = elf.get_section_by_name(".symtab")
             self.symbols = {symbol.name: symbol["st_value"] for symbol in table.iter_symbols()}
+            self.flash -= table.get_symbol_by_name(_ROOTS)[0]["st_size"]
         if "__global_pointer$" in self.symbols:
             self._core.reg_write(riscv.UC_RISCV_REG_GP, self.symbols["__global_pointer$"])
 
