@@ -45,12 +45,9 @@ def export(
     if like is not None:
         earlier = read_export(Path(like))[0]
         defaults = {name: getattr(earlier, name) for name in (*_KEPT_BY_LIKE, "output_range")}
-        if clash := [
-            name
-            for name in (*_KEPT_BY_LIKE[1:], "lsb", "offset")
-            if given.get(name, defaults.get(name)) != defaults.get(name)
-        ]:
-            raise InputError(f"--like keeps the earlier export's {clash[0]}, so another cannot be given")
+        for name in (*_KEPT_BY_LIKE[1:], "lsb", "offset"):
+            if name in given and given[name] != defaults.get(name):
+                raise InputError(f"--like keeps the earlier export's {name}, so another cannot be given")
     settings, loaded = checked(ExportOptions, defaults | given), as_model(model)
     records = [each.inputs for each in model_records(loaded, data, map, reading, outputs=False, keep_invalid=True)]
     return export_program(

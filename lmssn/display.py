@@ -100,7 +100,8 @@ def _demo(result: Any) -> Iterator[str]:
 
     yield "The engine is simulated: none of this data was measured."
     yield f"Data     {result.training_data}, {result.test_data}"
-    yield f"Model    {result.model}: {result.parameters} parameters, NRMSE {result.evaluation.nrmse['nox']:.3f} on the test run"
+    score = f"NRMSE {result.evaluation.nrmse['nox']:.3f} on the test run"
+    yield f"Model    {result.model}: {result.parameters} parameters, {score}"
     for dtype, verification in result.verifications.items():
         verdict = f"C, ONNX and reference equal to the bit on {verification.steps:,} steps"
         yield f"{dtype:<8} {result.exports[dtype]}: {verdict if verification.passed else 'not verified'}"

@@ -60,11 +60,11 @@ def _fit(
     if start is None:
         records, held, wanted = training_records(data, validation, inputs, outputs, weights, reading)
     else:
-        fixed = [name for name in ("order", "delays", "partition", "structure", "equations") if name in others]
-        if fixed := [name for name in fixed if name != "order" or options.order != start.order] + ["weights"] * bool(
-            weights
-        ):
+        changes = [name for name in ("delays", "partition", "structure", "equations", "hard") if name in others]
+        if fixed := changes + ["order"] * (options.order not in (None, start.order)):
             raise InputError(f"--resume keeps the model's structure, so {fixed[0]} cannot be given with it")
+        if weights:
+            raise InputError("--resume does not take --weights")
         mapping = {
             name or column: column for name, column in parse_columns(inputs or ()) + parse_columns(outputs or ())
         }

@@ -68,39 +68,30 @@ def _chosen(first: Any, columns: Columns | None, side: str) -> list[Wanted]:
 
 def _settled(wanted: list[Wanted], record: Record) -> list[Wanted]:
     """A signal without a name of its own takes its column's, as the user spelled it, or else u1, u2, ..., y1, ..."""
-    settled, n_inputs = [], record.inputs.shape[1]
+    settled: list[Wanted] = []
+    n_inputs = record.inputs.shape[1]
     for i, (signal, column, number) in enumerate(zip(wanted, record.columns, record.numbers, strict=False)):
-        numbered = f"u{i + 1}" if i < n_inputs else f"y{i - n_inputs + 1}"
         typed = signal.columns[0]
-        name = signal.name or (
-            numbered
-            if number
-            else typed
-            if fold(column.name).endswith(fold(typed)) and not typed.isdigit()
-            else column.name
-        )
-        for other, its_column in zip(settled, record.columns, strict=False):
-            if its_column is column or other.name == name:
-                raise InputError(
-                    f"{record.label}: {'column ' + repr(column.name) if its_column is column else 'the name ' + repr(name)} is chosen twice"
-                )
-        settled.append(
-            replace(
-                signal,
-                name=name,
-                unit=column.unit,
-                columns=(typed, name) if number or not typed.isdigit() else (column.heading or typed, typed),
-            )
-        )
+        if number:
+            name = signal.name or (f"u{i + 1}" if i < n_inputs else f"y{i - n_inputs + 1}")
+            columns = typed, name
+        else:
+            spelled = fold(column.name).endswith(fold(typed)) and not typed.isdigit()
+            name = signal.name or (typed if spelled else column.name)
+            columns = (column.heading or typed, typed) if typed.isdigit() else (typed, name)
+        if any(column is earlier for earlier in record.columns[:i]):
+            raise InputError(f"{record.label}: column {column.name!r} is chosen twice")
+        if any(earlier.name == name for earlier in settled):
+            raise InputError(f"{record.label}: the name {name!r} is chosen twice")
+        settled.append(replace(signal, name=name, unit=column.unit, columns=columns))
     return settled
 
 
 def _with_weights(record: Record) -> Record:
     weights = record.outputs[:, -1]
     if not (weights >= 0).all():
-        raise InputError(
-            f"{record.label}, column {record.columns[-1].name!r}, sample {np.argmin(weights >= 0) + 1}: a weight must be 0 or more"
-        )
+        place = f"{record.label}, column {record.columns[-1].name!r}, sample {np.argmin(weights >= 0) + 1}"
+        raise InputError(f"{place}: a weight must be 0 or more")
     return replace(record, outputs=record.outputs[:, :-1], weights=weights)
 
 
@@ -146,8 +137,8 @@ def model_records(
                 raise InputError(f"the model has {n_inputs} inputs and {len(model.outputs)} outputs")
             item = np.column_stack(item)
             signals = [replace(signal, number=i) for i, signal in enumerate(signals, 1)]
-        elif isinstance(item, np.ndarray) and not item.dtype.names and not mapping and len(item):
-            if item[0].size == n_inputs or (item[0].size == len(wanted) and not model.inputs[0].number):
-                signals = [replace(signal, number=i) for i, signal in enumerate(signals, 1)]
+        if isinstance(item, np.ndarray) and not item.dtype.names and not mapping and len(item):
+            in_order = item[0].size == n_inputs or (item[0].size == len(wanted) and not model.inputs[0].number)
+            signals = [replace(signal, number=i) for i, signal in enumerate(signals, 1)] if in_order else signals
         records += read_records(item, signals, options, dt=model.dt, keep_invalid=keep_invalid, number=number)
     return records

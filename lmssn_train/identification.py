@@ -18,7 +18,7 @@ from lmssn_train.model import Identified, InputStatistics, Signal, standardised
 from lmssn_train.optimise.objective import Section, Workers
 from lmssn_train.options import FitOptions
 from lmssn_train.reading.records import Record, Wanted
-from lmssn_train.search import Search
+from lmssn_train.search.race import Search
 from lmssn_train.training_data import TrainingData
 
 log = logging.getLogger("lmssn")
@@ -53,7 +53,7 @@ def identify(
     _check_amount(data, order, records[0].label)
     warnings = _excitation_warnings(data.records, inputs)
     with Workers.started() as workers:
-        resumed = (start.stage, [signal.delay for signal in start.inputs]) if start else None
+        resumed = (start.stage, tuple(signal.delay for signal in start.inputs)) if start else None
         outcome = Search(data, options, names, workers, began).run(resumed)
     if (outcome.stage.validation_error or 0) > 0.9:
         warnings.append("the model explains almost nothing of the held-out data; check the choice of inputs")
@@ -142,8 +142,8 @@ def _mean_weight(records: Sequence[Record]) -> float:
 def _input_statistics(records: Sequence[Section], inputs: Sequence[Signal], label: str) -> InputStatistics:
     """Also refuses an input that repeats another."""
     samples = sum(map(len, records))
-    correlation: Array = sum(record.inputs.T @ record.inputs for record in records) / samples
-    jumps = sum(np.sum(np.diff(record.inputs, axis=0) ** 2, axis=0) for record in records) / samples
+    correlation = np.sum([record.inputs.T @ record.inputs for record in records], axis=0) / samples
+    jumps = np.sum([np.sum(np.diff(record.inputs, axis=0) ** 2, axis=0) for record in records], axis=0) / samples
     spread = np.sqrt(np.diag(correlation)) + 1e-300
     for i, j in np.argwhere(np.triu(np.abs(correlation / np.outer(spread, spread)) > 1 - 1e-10, 1)):
         raise InputError(
@@ -168,8 +168,8 @@ def _excitation_warnings(records: Sequence[Section], inputs: Sequence[Signal]) -
         frequencies = [_single_frequency(record.inputs[:65536, i]) for record in records[:20]]
         if all(frequencies) and np.ptp(frequencies) < 0.02 * max(frequencies):
             warnings.append(
-                f"the input {signal.name} is a single sine, from which no model can be identified: it will hold at that "
-                "frequency and amplitude only; record steps, a multisine or a sweep"
+                f"the input {signal.name} is a single sine, from which no model can be identified: it will hold at "
+                "that frequency and amplitude only; record steps, a multisine or a sweep"
             )
     return warnings
 

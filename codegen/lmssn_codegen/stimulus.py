@@ -1,5 +1,7 @@
 """Generated inputs that exercise a program inside, on and far beyond its trained ranges."""
 
+from typing import Any
+
 import numpy as np
 
 from lmssn_codegen.arrays import Array
@@ -26,7 +28,7 @@ def _edges(program: Program, trained: Array) -> Array:
     if program.is_integer:
         info = np.iinfo(program.dtype)
         near = [np.clip(trained.astype(int) + step, info.min, info.max) for step in (-1, 0, 1)]
-        extremes = [info.min, info.min, info.min + 1, info.max, 0]
+        extremes: list[Any] = [info.min, info.min, info.min + 1, info.max, 0]
     else:
         limits = np.finfo(program.dtype)
         near = [np.nextafter(trained, limits.min), trained, np.nextafter(trained, limits.max)]

@@ -1,7 +1,7 @@
 """The linear model that growth starts from, and the dead times worth trying."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import schur
@@ -9,6 +9,7 @@ from scipy.linalg import schur
 from lmssn_codegen.arrays import Array
 from lmssn_train.linear import frequency
 from lmssn_train.linear.realisation import bridged, impulse_response, realise
+from lmssn_train.local_models.network import Lmssn
 from lmssn_train.local_models.simulator import Simulator
 from lmssn_train.local_models.structure import skeleton
 from lmssn_train.optimise.estimate import Estimate, Prior
@@ -28,34 +29,43 @@ class Linear:
     order: int
     matrix: Array  # [[A, B, o], [C, D, p]], with uncorrelated states of zero mean and unit variance
     error: float
+    unrefined: "Linear | None" = None  # a first guess that forgets much sooner, if there is a usable one
 
     @property
     def slowest_pole(self) -> float:
         return float(np.abs(np.linalg.eigvals(self.matrix[: self.order, : self.order])).max())
 
-    def in_basis(self, number: int, seed: int) -> Array:
-        """The matrix with its states rotated. Each has a network of its own, so the basis shapes what can be learnt.
+    def in_basis(self, number: int, seed: int, structure: Lmssn) -> Lmssn:
+        """The model in a structure, with its states rotated. Each state has a network of its own, so the basis
+        shapes what can be learnt.
 
-        Basis 0 is the principal components. The others make A triangular, with the poles in some order.
+        Basis 0 is the principal components, basis 1 makes A triangular, and the others are random. Where the
+        structure fixes weights at zero, the basis moves on from there until it needs them least.
         """
-        order, rotation = self.order, np.eye(self.order)
-        if number:
-            random = np.random.default_rng([seed, number])
-            poles = np.linalg.eigvals(self.matrix[:order, :order])
-            leading = (
-                poles[np.abs(poles) < np.abs(poles).max()] if number == 1 else random.permutation(poles)[: order // 2]
-            )
+        order = self.order
+        rotation = np.linalg.qr(np.random.default_rng([seed, number]).standard_normal((order, order)))[0]
+        if number < 2:
+            rotation = schur(self.matrix[:order, :order])[1][:, ::-1] if number else np.eye(order)
+        missing = structure.with_matrix(np.ones_like(self.matrix)).matrix == 0
 
-            def leads(real: float, imaginary: float) -> bool:
-                return bool(np.any(np.hypot(leading.real - real, np.abs(leading.imag) - abs(imaginary)) < 1e-6))
+        def in_states(combinations: Array) -> Array:
+            rows = combinations.reshape(order, order)
+            basis = np.linalg.pinv(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+            return _transformed(self.matrix, basis, np.zeros(order))
 
-            try:
-                rotation = schur(self.matrix[:order, :order], sort=leads)[1][:, ::-1]
-            except np.linalg.LinAlgError:  # poles too close to be ordered
-                number = 3
-            if number % 2 and number > 1:
-                rotation = np.linalg.qr(random.standard_normal((order, order)))[0]
-        return _transformed(self.matrix, rotation, np.zeros(order))
+        combinations = rotation.T.ravel()
+        if missing.any():
+            from scipy.optimize import least_squares
+
+            # A state that moves slowly has small weights, and each of them matters.
+            pace = np.linalg.norm(self.matrix[:order] - np.eye(order, self.matrix.shape[1])) / order
+            scale = np.where(np.arange(len(missing)) < order, 1 / pace, 1)[:, None]
+
+            def misfit(x: Array) -> Array:
+                return np.append((in_states(x) * scale)[missing], 1e-3 * (x - rotation.T.ravel()))
+
+            combinations = least_squares(misfit, combinations, max_nfev=100).x
+        return structure.with_matrix(in_states(combinations))
 
 
 def _transformed(matrix: Array, basis: Array, centre: Array) -> Array:
@@ -81,20 +91,29 @@ def fit_linear(data: TrainingData, order: int, workers: Workers, *, thorough: bo
         start = Estimate(simulator, np.zeros((len(objective.sections), order)))
         return levenberg_marquardt(objective, start, prior, iterations, 1e-4)
 
-    trials = [refined(whole, matrix, 6) for matrix in _guesses(data.records, order, thorough)]
-    best = min(trials, key=lambda trial: trial.cost)
-    if thorough:  # short sections converge where one long simulation of a barely stable model does not
-        trials.append(refined(whole, refined(short, best.model.model.matrix, 5).model.model.matrix, 6))
-    best = refined(whole, min(trials, key=lambda trial: trial.cost).model.model.matrix, 25 if thorough else 10)
+    def whitened(estimate: Estimate[Simulator]) -> Linear:
+        pairs = zip(whole.sections, estimate.initial_states, strict=True)
+        runs = (estimate.model.simulate(section.inputs, state.copy())[0] for section, state in pairs)
+        states = np.vstack([run[len(run) // 10 :] for run in runs])
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(states.T)))
+        basis = axes * np.sqrt(np.maximum(variances, 1e-12 * variances.max() + 1e-30))
+        matrix = _transformed(estimate.model.model.matrix, basis, states.mean(axis=0))
+        return Linear(order, matrix, float(np.sqrt(estimate.cost / whole.measurements)))
 
-    pairs = zip(whole.sections, best.initial_states, strict=True)
-    states = np.vstack(
-        [best.model.simulate(section.inputs, state.copy())[0][len(section) // 10 :] for section, state in pairs]
-    )
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(states.T)))
-    basis = axes * np.sqrt(np.maximum(variances, 1e-12 * variances.max() + 1e-30))
-    matrix = _transformed(best.model.model.matrix, basis, states.mean(axis=0))
-    return Linear(order, matrix, float(np.sqrt(best.cost / whole.measurements)))
+    def lowest(estimates: Iterable[Estimate[Simulator]]) -> Estimate[Simulator]:
+        return min(estimates, key=lambda estimate: estimate.cost)
+
+    guesses = list(_guesses(data.records, order, thorough))
+    trials = [refined(whole, matrix, 6) for matrix in guesses]
+    if thorough:  # short sections converge where one long simulation of a barely stable model does not
+        trials.append(refined(whole, refined(short, lowest(trials).model.model.matrix, 5).model.model.matrix, 6))
+    best = whitened(refined(whole, lowest(trials).model.model.matrix, 25 if thorough else 10))
+    if not thorough:
+        return best
+    # Refinement explains nonlinearity and drift by very slow poles, which then hold states that growth needs.
+    unrefined = whitened(lowest(refined(whole, matrix, 0) for matrix in guesses))
+    usable = unrefined.error < 1.5 * best.error and 1 - unrefined.slowest_pole > 3 * (1 - best.slowest_pole)
+    return replace(best, unrefined=unrefined if usable else None)
 
 
 def _guesses(records: Sequence[Section], order: int, thorough: bool) -> Iterator[Array]:

@@ -71,7 +71,7 @@ def _affine(
     groups = defaultdict(list)
     for position, (signals, _) in enumerate(rows):
         groups[signals].append(position)
-    values = {}
+    values: dict[int, Value] = {}
     for number, (signals, positions) in enumerate(groups.items(), 1):
         matrix, table = np.array([rows[i][1] for i in positions]), name + f"{number}" * (len(groups) > 1)
         if signals:

@@ -23,9 +23,10 @@ _ECU_SIZE, _SPLITS_AT_LEAST = 350, 10  # the default limit on parameters, and th
 class Growth:
     """One line of growth. `sizes` holds the model after each split."""
 
-    def __init__(self, trainer: Trainer, start: Assessed, delays: Sequence[int], seed: int) -> None:
-        self.trainer, self.delays, self.current = trainer, tuple(delays), start
-        self.sizes = [self._deployable(start)]
+    def __init__(self, trainer: Trainer, first: Assessed, start: Assessed, seed: Sequence[int]) -> None:
+        """`first` is the smallest size, and `start` the model that is split."""
+        self.trainer, self.current = trainer, start
+        self.sizes = [self._deployable(first)]
         self._random = np.random.default_rng(seed)
         model = start.stage.dynamics
         roomy = model.n_parameters + 2 * _SPLITS_AT_LEAST * model.width

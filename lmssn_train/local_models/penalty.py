@@ -15,6 +15,7 @@ LOCAL_PRECISION = 1.0  # ... of a local model around the mean of its equation,
 SPLIT_PRECISION = 0.02  # ... of a split, and
 MEAN_PRECISION = 0.5  # ... of a local model around zero.
 MEMORY_POWER, STRENGTH = 0.5, 50
+STATE_W = 0
 NEGLIGIBLE = 1e-4  # a weight that L1 has removed
 
 
@@ -58,7 +59,7 @@ def prior(objective: Objective, estimate: Estimate[Simulator], noise: Noise, opt
         matrix += options.local_loss * _disagreement(objective, estimate)
     # Around the present weights, this parabola has the slope of their absolute values.
     lasso = options.l1 * objective.measurements / (2 * np.abs(simulator.parameters) + NEGLIGIBLE)
-    return Prior(matrix[:count, :count] + np.diag(lasso), noise.variance)
+    return Prior(matrix[:count, :count] + np.diag(lasso), noise.variance * (noise.memory * STATE_W if STATE_W else 1))
 
 
 def _disagreement(objective: Objective, estimate: Estimate[Simulator]) -> Array:

@@ -96,7 +96,7 @@ class Simulator:
             validity=np.empty(self.wiring.root[-1]),
             sums=np.empty(self.order + self._n_outputs),
         )
-        inputs = np.require(inputs, float, "CW")
+        inputs = np.require(inputs, float, ["C", "W"])
         kernel.run(self._kind, self._weights, self.wiring, self._limits, inputs, state, scratch, states, outputs, gains)
         return states, outputs
 

@@ -23,9 +23,10 @@ def skeleton(options: FitOptions, order: int, inputs: Sequence[str], outputs: Se
     for equations, roles in _preset(options.structure, order, len(inputs), len(outputs)):
         if remaining := tuple(equation for equation in equations if equation not in stated):
             groups.append((remaining, roles))
+    width = order + len(inputs) + 1
     networks = (
-        Network(equations, np.zeros((1, len(equations), order + len(inputs) + 1)), *map(tuple, roles))
-        for equations, roles in sorted(groups, key=lambda group: group[0])
+        Network(equations, np.zeros((1, len(equations), width)), tuple(splitting), tuple(local), tuple(shared))
+        for equations, (splitting, local, shared) in sorted(groups, key=lambda group: group[0])
     )
     return Lmssn(tuple(networks), np.outer([-1e6, 1e6], np.ones(order)), options.partition)
 

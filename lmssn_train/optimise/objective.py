@@ -133,9 +133,9 @@ class Objective:
             section = self.sections[index]
             errors = section.errors(model.simulate(section.inputs, initial_states[index].copy())[1])
             if self.threshold == np.inf:
-                return np.vdot(errors, errors)
+                return float(np.vdot(errors, errors))
             clipped = errors.clip(-self.threshold, self.threshold)
-            return np.vdot(clipped, 2 * errors - clipped)
+            return float(np.vdot(clipped, 2 * errors - clipped))
 
         return float(sum(self.each(of_section)))
 

@@ -10,12 +10,12 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+intrinsic: Any = numba.extending.intrinsic  # its type hints count the typing context as an argument
 TILE_BYTES = 256
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than their arithmetic.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
 def padded(columns: int, itemsize: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +20,13 @@ class Mdf(Source):
     def __init__(self, path: Path, _: ReadOptions) -> None:
         from asammdf import MDF
 
-        self.label, self._file = str(path), MDF(path)
+        self.label = str(path)
+        self._file: Any = MDF(path)
         self._file.configure(read_fragment_size=_FRAGMENT_BYTES)
+        groups: list[Any] = self._file.groups
         self._places = [
             (group, index)
-            for group, members in enumerate(self._file.groups)
+            for group, members in enumerate(groups)
             for index in range(len(members.channels))
             if index != self._file.masters_db.get(group)
         ]

@@ -92,9 +92,8 @@ class Source(ABC):
         if found:
             return found[0]
         if not self.has_header:
-            raise InputError(
-                f"{self.label} has no header, so its {len(self.columns)} columns go by number and none is {wanted!r}{hint}"
-            )
+            numbered = f"its {len(self.columns)} columns go by number"
+            raise InputError(f"{self.label} has no header, so {numbered} and none is {wanted!r}{hint}")
         names = {fold(column.name): column.name for column in self.columns}
         near = difflib.get_close_matches(fold(wanted), names, n=1) or [n for n in names if fold(wanted) in n]
         listed = ", ".join(list(names.values())[:12]) + ", ..." * (len(names) > 12)

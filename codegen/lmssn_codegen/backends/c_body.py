@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -310,5 +311,5 @@ def _in_register(type: Type) -> Type:
 
 
 def _start(reduction: Node) -> Expression:
-    lowest = (np.iinfo if reduction.type.startswith("int") else np.finfo)(reduction.type).min
+    lowest: Any = (np.iinfo if reduction.type.startswith("int") else np.finfo)(reduction.type).min
     return literal(lowest if reduction.op == "max" else 0, reduction.type)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +14,8 @@ _AUTOSAR |= {type: f"s{type}" for type in ("int16", "int32", "int64")}
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "either": "||"}
 
 
-class Expression(NamedTuple):
+@dataclass(frozen=True)
+class Expression:
     text: str
     type: Type
     compound: bool = False  # needs parentheses as an operand

@@ -72,8 +72,6 @@ def with_output_limits(step: Program, options: ExportOptions) -> Program:
     builder, y = Builder.continuing(step)
     builder.section = "Output limits"
     y = builder.apply("rounded_output", y) if integer else y
-    low, high = (
-        builder.constant(ends, f"output_{end}") for ends, end in zip(np.transpose(limits), ("min", "max"), strict=True)
-    )
-    builder.flag(Status.OUTPUT_LIMIT, y.outside(low, high).named("output_at_limit"))
-    return builder.finish(y.clamp(low, high).named("limited_output"), step.outputs, step.dt)
+    floor, ceiling = map(builder.constant, np.transpose(limits), ("output_min", "output_max"))
+    builder.flag(Status.OUTPUT_LIMIT, y.outside(floor, ceiling).named("output_at_limit"))
+    return builder.finish(y.clamp(floor, ceiling).named("limited_output"), step.outputs, step.dt)

@@ -10,7 +10,7 @@ LONGEST_NAME = 25  # the external names then differ within their first 31 charac
 
 # NAME.h must not hide a header that the export or its users include.
 _HEADERS = """assert complex ctype errno features fenv float inttypes iso646 limits locale math setjmp signal stdarg
-stdbool stddef stdint stdio stdlib string strings tgmath time wchar wctype std_types lmssn_fixed lmssn_float""".split()
+stdbool stddef stdint stdio stdlib string strings tgmath time wchar wctype std_types lmssn_fixed lmssn_float"""
 
 
 def identifier(text: str) -> str:
@@ -21,7 +21,7 @@ def identifier(text: str) -> str:
 
 def default_name(text: str) -> str:
     name = identifier(text)
-    usable = name[:1].isalpha() and name.lower() not in _HEADERS
+    usable = name[:1].isalpha() and name.lower() not in _HEADERS.split()
     return (name if usable else f"model_{name}")[:LONGEST_NAME].rstrip("_")
 
 
@@ -30,7 +30,7 @@ def check_name(name: str) -> None:
         raise InputError(f"the name {name!r} must start with a letter and hold only ASCII letters, digits and _")
     if len(name) > LONGEST_NAME:
         raise InputError(f"the name {name!r} is over {LONGEST_NAME} characters: its symbols would not differ within 31")
-    if name.lower() in _HEADERS:
+    if name.lower() in _HEADERS.split():
         raise InputError(f"the name {name!r} would hide the header {name}.h")
 
 

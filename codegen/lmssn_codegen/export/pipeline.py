@@ -36,9 +36,9 @@ def export_program(
     check_name(options.name)
     earlier = read_export(like)[1] if like else None
     real = with_output_limits(step, replace(options, dtype="float32", lsb={}, offset={}))
-    formatted = with_output_limits(with_formats(step, options, earlier and earlier.program), options)
+    formatted = with_output_limits(with_formats(step, options, earlier.program if earlier else None), options)
     reference = Reference(real, as_received(formatted, records, options), inside_only=generated)
-    lowered = lower(formatted, reference, options, earlier and earlier.layout)
+    lowered = lower(formatted, reference, options, earlier.layout if earlier else None)
     program, name = lowered.program, options.name
     if earlier and _structure(program) != _structure(earlier.program):
         raise InputError(OTHER_STRUCTURE)
@@ -70,7 +70,7 @@ def export_program(
         autosar=options.autosar,
         output_range=dict(options.output_range),
         error=_by_output(program, lowered.error),
-        error_measured_on=f"{len(reference.outputs)} samples of {'generated inputs' if generated else 'the given data'}",
+        error_measured_on=f"{len(reference.outputs)} {'generated' if generated else 'given'} samples",
         compact_onnx_error=compact_error,
         widened=lowered.layout.wide,
         files={file: digest(content) for file, content in sorted(files.items())},

@@ -126,7 +126,7 @@ def _measurements(name: str, program: Program, signals: list[Signal]) -> Iterato
 def _known_answers(program: Program) -> dict[str, Array]:
     inputs = table = stimulus(program, _SELFTEST_STEPS, hold=4)
     if not program.is_integer:
-        table = np.nan_to_num(inputs / 2, nan=np.finfo(program.dtype).max)
+        table = np.nan_to_num(inputs / 2, nan=float(np.finfo(program.dtype).max))
         with np.errstate(over="ignore"):
             inputs = table * 2
     trace = Interpreter(program).run(inputs)

@@ -12,7 +12,7 @@ operation exact rounding. Operands of an element-wise operation have the node's 
 | less(a, b), either(p, q), select(p, a, b) | comparison, logical or, choice | both |
 | clamp(x, low, high) | saturation to constants; NaN gives `low` | both |
 | sum, max, any | reduce a vector from first element to last | both |
-| apportion(shares, one) | all parts start as one; share i moves that share of part value[i, 0] to part value[i, 1] | both |
+| apportion(shares, one) | parts start as one; share i of part value[i, 0] moves to part value[i, 1] | both |
 | invalid(u) | not finite; in integer code, the most negative value | step, float |
 | sigmoid, tanh, exp | element-wise; exp saturates at exp(0) | step |
 | rounded_output(y) | y rounded to the LSB of the outputs | step |
@@ -111,7 +111,7 @@ class Program:
     @property
     def initial_state(self) -> Array:
         values = [self.nodes[state.node].value for state in self.states]
-        return np.concatenate(values or [[]]).astype(self.state_dtype.replace("real", "float64"))
+        return np.concatenate([*values, np.empty(0, int)]).astype(self.state_dtype.replace("real", "float64"))
 
     @property
     def results(self) -> list[int]:

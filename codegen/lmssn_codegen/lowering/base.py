@@ -29,7 +29,8 @@ class Lowering(ABC, Generic[Number]):
         return self.step.nodes[self.position]
 
     def run(self) -> Program:
-        for self.position, node in enumerate(self.step.nodes):
+        for position, node in enumerate(self.step.nodes):
+            self.position = position
             number = self.lower(node, [self.lowered[arg] for arg in node.args])
             self.lowered.append(number)
             if node.name and node.op not in SOURCES:

@@ -32,7 +32,7 @@ class Fixed:
 
     @classmethod
     def of(cls, node: int | None, lsb: ArrayLike, offset: ArrayLike, size: int) -> "Fixed":
-        return cls(node, np.zeros(size) + lsb, np.zeros(size) + offset)
+        return cls(node, np.add(np.zeros(size), lsb), np.add(np.zeros(size), offset))
 
 
 def power_above(values: ArrayLike) -> Array:

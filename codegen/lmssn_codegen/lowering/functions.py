@@ -22,8 +22,6 @@ COARSE = Grid(reach=11, step=0.25, degree=2)  # for 16 bits
 FINE = Grid(reach=16, step=0.5, degree=4)  # for float32 and 32 bits
 DOUBLE = Grid(reach=37, step=0.5, degree=11)
 
-_FUNCTIONS = {"sigmoid": lambda x: 1 / (1 + np.exp(-x)), "exp": np.exp}
-
 
 def domain(function: str, grid: Grid) -> tuple[float, float]:
     return -grid.reach, 0 if function == "exp" else grid.reach
@@ -33,11 +31,14 @@ def domain(function: str, grid: Grid) -> tuple[float, float]:
 def coefficients(function: str, grid: Grid, start: float) -> Array:
     """Row i holds, lowest power first, f(low + (i + t) * step) for t from `start` to `start + 1`."""
     low, high = domain(function, grid)
+
+    def piece(t: Array, i: int) -> Array:
+        x = low + (i + t) * grid.step
+        return np.exp(x) if function == "exp" else 1 / (1 + np.exp(-x))
+
     rows = np.zeros((round((high - low) / grid.step) + 1, grid.degree + 1))
     for i, row in enumerate(rows):
-        fit = Chebyshev.interpolate(
-            lambda t, i=i: _FUNCTIONS[function](low + (i + t) * grid.step), grid.degree, [start, start + 1]
-        )
+        fit = Chebyshev.interpolate(piece, grid.degree, [start, start + 1], args=(i,))
         powers = fit.convert(kind=Polynomial).coef
         row[: len(powers)] = powers
     return rows

@@ -1,7 +1,7 @@
 """Interval analysis of an integer program, in Python's unbounded integers, and the proof that nothing overflows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,7 +37,8 @@ def bounds(node: Node, operands: Sequence[Interval]) -> Interval:
 def _bounds(node: Node, operands: Sequence[Interval]) -> tuple[ArrayLike, ArrayLike]:
     if node.type == "bool":
         return 0, 1
-    match node.op, *operands:
+    operation: list[Any] = [node.op, *operands]
+    match operation:
         case ["input" | "state"]:
             return int(np.iinfo(node.type).min), int(np.iinfo(node.type).max)
         case ["constant"]:

@@ -27,7 +27,7 @@ class Emulated:
         except ImportError as error:
             raise UnavailableError(f"{error.name} is missing; {INSTALL_TARGETS}") from error
         self.sources, name = sources, sources.name
-        model = [*sources.includes, sources.file(".c")]
+        model = [*sources.includes, str(sources.file(".c"))]
         self._core = Emulator(target, link(compiler, model, [f"{name}_step", f"{name}_init"], sources.scratch / "step"))
         test = link(compiler, [*model, sources.file("_selftest.c")], [f"{name}_selftest"], sources.scratch / "test")
         self._test_core = Emulator(target, test)

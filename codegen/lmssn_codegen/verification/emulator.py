@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import unicorn
 from elftools.elf.constants import SH_FLAGS
@@ -72,7 +72,7 @@ class Emulator:
 
     def __init__(self, target: str, image: Path) -> None:
         self.family = CORES[target].family
-        self.byte_order = ">" if self.family == "ppc" else "<"
+        self.byte_order: Literal["<", ">"] = ">" if self.family == "ppc" else "<"
         self._convention = _CONVENTIONS[self.family]
         self._core: Any = unicorn.Uc(self._convention.architecture, self._convention.mode)
         self._start_up()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Sources:
     def includes(self) -> list[str]:
         return ["-iquote", str(self.folder.absolute()), "-iquote", str(self.scratch)]
 
-    def state_struct(self, byte_order: str = "=") -> np.dtype:
+    def state_struct(self, byte_order: Literal["=", "<", ">"] = "=") -> np.dtype:
         nodes = [self.program.nodes[state.node] for state in self.program.states]
         return np.dtype([(n.name, np.dtype(n.type).newbyteorder(byte_order), (n.size,)) for n in nodes], align=True)
 

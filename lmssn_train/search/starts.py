@@ -1,0 +1,109 @@
+"""Lines of growth from linear models and from saved ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.errors import InputError
+from lmssn_train import limits
+from lmssn_train.linear.start import Linear, fit_linear, plausible_delays
+from lmssn_train.local_models.growth import Growth
+from lmssn_train.local_models.network import Lmssn
+from lmssn_train.local_models.structure import skeleton
+from lmssn_train.local_models.trainer import STATE_MARGIN, Trainer
+from lmssn_train.model import Stage
+from lmssn_train.optimise.objective import Workers
+from lmssn_train.options import FitOptions
+from lmssn_train.search.line import Line
+from lmssn_train.training_data import FOLDS, TrainingData
+
+WORTHWHILE = 0.97  # another state or a dead time has to lower the error by this factor
+_HIGHEST_ORDER = 8  # that is tried unasked
+_INTEGRATOR_MARGIN = 2.0
+
+Delays = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Starts:
+    data: TrainingData
+    options: FitOptions  # with the method of selection settled
+    names: tuple[Sequence[str], Sequence[str]]  # of the inputs and outputs
+    workers: Workers
+
+    def linear(self, order: int, delays: Delays, *, thorough: bool = True) -> Linear:
+        return fit_linear(self.data.with_delays(delays), order, self.workers, thorough=thorough)
+
+    def allows(self, order: int) -> bool:
+        """Whether that order is tried unasked."""
+        most = min(self.options.max_parameters or np.inf, self.data.samples / 4)
+        return order <= _HIGHEST_ORDER and skeleton(self.options, order, *self.names).n_parameters <= most
+
+    def scan(self) -> tuple[int, list[Delays]]:
+        """The order past which linear models gain little, and the dead times worth a race."""
+        options = self.options
+
+        def error(order: int, delays: Delays) -> float:
+            return self.linear(order, delays, thorough=False).error + 1e-5
+
+        if options.delays is None:
+            choices = plausible_delays(self.data)
+        else:
+            choices = [tuple(options.delays.get(name, 0) for name in self.names[0])]
+        order = options.order or lowest_order(options)
+        if options.order is None:
+            lowest = error(order, choices[0])
+            for higher in range(order + 1, _HIGHEST_ORDER + 1):
+                if higher > order + 2 or not self.allows(higher):
+                    break
+                if (lower := error(higher, choices[0])) < WORTHWHILE ** (higher - order) * lowest:
+                    order, lowest = higher, lower
+        return order, choices
+
+    def from_linear(self, linear: Linear, delays: Delays, basis: int, *, refined: bool) -> Line:
+        """Unless `refined`, growth starts from the linear model's first guess, where it has one."""
+        source = linear if refined or self.options.model == "linear" else linear.unrefined or linear
+        model = source.in_basis(basis, self.options.seed, skeleton(self.options, linear.order, *self.names))
+        if model.n_parameters > (self.options.max_parameters or limits.PARAMETERS):
+            raise InputError(f"the linear model of order {linear.order} already has {model.n_parameters} parameters")
+        # A state that barely forgets, such as a position, can go far beyond where it was in training.
+        integrating = (1 - source.slowest_pole) * max(map(len, self.data.records)) < 1
+        margin = _INTEGRATOR_MARGIN if integrating else STATE_MARGIN
+        label = f"order {linear.order}{f', dead times {delays}' * any(delays)}, basis {basis + 1}"
+        label += ", unrefined start" * (source is not linear)
+        return self._line(label, model, np.zeros(linear.order), source.error, delays, margin, basis, source is linear)
+
+    def from_saved(self, stage: Stage, delays: Delays) -> Line:
+        centre, span = stage.dynamics.limits.mean(axis=0), np.ptp(stage.dynamics.limits, axis=0)
+        model = replace(stage.dynamics, limits=centre + np.outer([-2, 2], span), hard=False)
+        return self._line("the saved model", model, stage.initial_state, stage.training_error, delays)
+
+    def _line(
+        self,
+        label: str,
+        model: Lmssn,
+        state: Array,
+        error: float,
+        delays: Delays,
+        margin: float = STATE_MARGIN,
+        number: int = 0,
+        refined: bool = True,
+    ) -> Line:
+        def growth(data: TrainingData) -> Growth:
+            trainer = Trainer(data, self.options, self.workers, margin)
+            guess = trainer.assess(trainer.starting_from(model, state, error))
+            trained = trainer.assess(trainer.train(guess.estimate, guess, 20 if refined else 4, 1e-3))
+            return Growth(trainer, trained, trained if refined else guess, [self.options.seed, number])
+
+        data, selection = self.data.with_delays(delays), self.options.selection
+        folds = [growth(data.fold(fold)) for fold in range(FOLDS)] if selection == "cross-validation" else []
+        return Line(label, delays, selection, growth(data), folds)
+
+
+def lowest_order(options: FitOptions) -> int:
+    """That the structure and the user's equations can do with."""
+    named = (name for each in options.equations for names in vars(each).values() for name in names or ())
+    states = [int(name[1:]) for name in named if name[:1] == "x" and name[1:].isdecimal()]
+    return min(max([1 + (options.structure == "wiener-hammerstein"), *states]), limits.ORDER)
