@@ -44,7 +44,11 @@ READING = {
     "fill_gaps": _flag("--fill-gaps", "Bridge short runs of missing inputs; start a new record after long ones."),
 }
 FOR_A_MODEL = {"map": _option(list[str], "Where a signal is in the data.", "SIGNAL=COLUMN"), **READING}
-WARMUP = {"warmup": _option(int, "Set the state from the first N measured outputs.", "N")}
+BEHAVIOUR = {
+    "fallback": _option(str, "Far from the training data: saturate (default), hold or linear.", "KIND"),
+    "sensor": _flag("--sensor", "Correct the state from a real sensor for each output, while it is valid."),
+}
+SIMULATING = {"warmup": _option(int, "Set the state from the first N measured outputs.", "N"), **BEHAVIOUR}
 FITTING = {
     "inputs": _option(str, "Input columns, by name or number; speed=1,load=2 names them.", "A,B"),
     "outputs": _option(str, "Output columns.", "Y,Z"),
@@ -162,7 +166,7 @@ def select(
     return lmssn.info(lmssn.select(model, parameters=parameters, out=out))
 
 
-@command(WARMUP, FOR_A_MODEL)
+@command(SIMULATING, FOR_A_MODEL)
 def simulate(
     model: ModelFile,
     data: Annotated[str, typer.Argument(help="A data file.")],
@@ -174,13 +178,13 @@ def simulate(
     return {"out": out, "rows": len(simulation.status), "flagged": float((simulation.status != 0).mean())}
 
 
-@command(WARMUP, FOR_A_MODEL)
+@command(SIMULATING, FOR_A_MODEL)
 def evaluate(model: ModelFile, data: Data, **options: Any) -> Any:
     """Score a model's free run against measured outputs."""
     return lmssn.evaluate(model, data, **options)
 
 
-@command(EXPORTING, FOR_A_MODEL)
+@command(EXPORTING, BEHAVIOUR, FOR_A_MODEL)
 def export(
     model: ModelFile,
     out: Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")],

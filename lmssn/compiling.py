@@ -4,6 +4,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lmssn.arguments import PathLike, checked, taken
 from lmssn.model import ColumnMap, Model, as_model, input_files
 from lmssn_codegen.errors import InputError
@@ -13,8 +15,9 @@ from lmssn_codegen.export.options import ExportOptions
 from lmssn_codegen.export.pipeline import export_program
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.verification.verifier import Verification, verify_export
+from lmssn_train.analysis.settling import settling_steps
 from lmssn_train.datasets import model_records
-from lmssn_train.deployment import step_program
+from lmssn_train.deployment import Behaviour, step_program
 from lmssn_train.model_file import model_hash
 from lmssn_train.reading.source import ReadOptions
 
@@ -36,11 +39,13 @@ def export(
     """Compile a model into the folder `out`, and return its manifest.
 
     The difference from the trained model is measured on `data`, or else on generated inputs. `like` is an earlier
-    export whose layout and formats are kept. Other options are the fields of `ExportOptions` and `ReadOptions`.
+    export whose layout and formats are kept. Other options are the fields of `ExportOptions`, `Behaviour` and
+    `ReadOptions`.
     Raises CheckError if integer code cannot be proved free of overflow or misses its tolerance.
     """
     check_writable(Path(out) / "manifest.json")
-    reading, given = taken(ReadOptions, options), {name: value for name, value in options.items() if value is not None}
+    reading, behaviour = taken(ReadOptions, options), taken(Behaviour, options)
+    given = {name: value for name, value in options.items() if value is not None}
     defaults: dict[str, Any] = {} if isinstance(model, Model) else {"name": default_name(Path(model).stem)}
     if like is not None:
         earlier = read_export(Path(like))[0]
@@ -50,12 +55,17 @@ def export(
                 raise InputError(f"--like keeps the earlier export's {name}, so another cannot be given")
     settings, loaded = checked(ExportOptions, defaults | given), as_model(model)
     records = [each.inputs for each in model_records(loaded, data, map, reading, outputs=False, keep_invalid=True)]
+    step, inputs = (
+        step_program(loaded, behaviour, settling_steps(loaded)),
+        records or [loaded.typical_inputs(_GENERATED_SAMPLES)],
+    )
+    no_sensors = (0, 0), (0, len(step.inputs) - len(loaded.inputs))
     return export_program(
-        step_program(loaded),
+        step,
         Path(out),
         settings,
         model_hash=model_hash(loaded),
-        records=records or [loaded.typical_inputs(_GENERATED_SAMPLES)],
+        records=[np.pad(each, no_sensors, constant_values=np.nan) for each in inputs],
         generated=not records,
         like=None if like is None else Path(like),
         protected=input_files(model, data),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmssn.arguments import PathLike, checked
+from lmssn.arguments import PathLike, checked, taken
 from lmssn.results import Evaluation, Simulation
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
@@ -37,46 +37,56 @@ class Model(Identified):
     def save(self, path: PathLike) -> None:
         model_file.save(self, Path(path))
 
-    def simulate(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **reading: Any) -> Simulation:
+    def simulate(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **options: Any) -> Simulation:
         """Run freely over the inputs of one file, DataFrame or array (samples, inputs).
 
         With `warmup`, that many first measured outputs set the state; later ones are not used. A missing or infinite
         input is treated as the exported code treats it: its last valid value is used, and the status says so.
+        `fallback` and `sensor` are as for `export`; with `sensor`, every measured output corrects the state.
         """
-        records, runs = self._free_runs(data, warmup, map, reading, scored=False)
+        records, runs = self._free_runs(data, warmup, map, options, scored=False)
         times = [record.time for record in records if record.time is not None]
-        arrays = ([getattr(run, part) for run in runs] for part in ("outputs", "states", "status"))
-        outputs, states, status = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in arrays)
+        arrays = ([getattr(run, part) for run in runs] for part in ("outputs", "states", "status", "distance"))
+        outputs, states, status, distance = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in arrays)
         if invalid := np.count_nonzero(status & Status.INPUT_INVALID):
             log.warning(
                 "%s: %d rows have a missing or infinite input; the last valid value was used", records[0].file, invalid
             )
         names = tuple(signal.name for signal in self.outputs)
-        return Simulation(names, outputs, status, states, np.concatenate(times) if times else None)
+        return Simulation(names, outputs, status, distance, states, np.concatenate(times) if times else None)
 
-    def evaluate(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **reading: Any) -> Evaluation:
+    def evaluate(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **options: Any) -> Evaluation:
         """Score a free run of each record. Its first `warmup` samples set the state and are not scored."""
-        records, runs = self._free_runs(data, warmup, map, reading, scored=True)
+        records, runs = self._free_runs(data, warmup, map, options, scored=True)
         return Evaluation.of([signal.name for signal in self.outputs], records, runs, warmup)
 
     def _free_runs(
-        self, data: Any, warmup: int, map: ColumnMap | None, reading: dict[str, Any], *, scored: bool
+        self, data: Any, warmup: int, map: ColumnMap | None, options: dict[str, Any], *, scored: bool
     ) -> tuple[list[Record], list[FreeRun]]:
         from lmssn_train.datasets import model_records
-        from lmssn_train.simulation import free_run
+        from lmssn_train.deployment import Behaviour
+        from lmssn_train.simulation import free_run, programmed_run
 
         if warmup < 0:
             raise InputError("--warmup must not be negative")
-        options = checked(ReadOptions, reading)
-        records = model_records(self, data, map, options, outputs=scored or warmup > 0, keep_invalid=not scored)
+        behaviour, reading = taken(Behaviour, options), checked(ReadOptions, options)
+        measured = scored or warmup > 0 or behaviour.sensor
+        records = model_records(self, data, map, reading, outputs=measured, keep_invalid=not scored)
         if not records:
             raise InputError("no data was given")
-        windows = [record.outputs[:warmup] if warmup else None for record in records]
         if warmup and all(np.isnan(record.outputs[:warmup]).all() for record in records):
             raise InputError(
                 f"{records[0].label}: the first {warmup} rows hold no measured output to set the state from"
             )
-        return records, [free_run(self, record.inputs, window) for record, window in zip(records, windows, strict=True)]
+
+        def run(record: Record) -> FreeRun:
+            window = record.outputs[:warmup] if warmup else None
+            if behaviour == Behaviour():
+                return free_run(self, record.inputs, window)
+            inputs = np.hstack([record.inputs, record.outputs]) if behaviour.sensor else record.inputs
+            return programmed_run(self, behaviour, inputs, window)
+
+        return records, [run(record) for record in records]
 
     def state_space(self) -> tuple[Array, Array, Array, Array]:
         """A, B, C, D of a linear model, for physical deviations from an equilibrium. Dead times become states."""

@@ -26,6 +26,7 @@ class Simulation:
     names: tuple[str, ...]  # of the outputs
     outputs: Array  # (samples, outputs), in physical units
     status: Array  # (samples,), the bits that the exported step returns
+    distance: Array  # (samples,), from the middle of the trained region; 1 is its edge
     states: Array  # (samples, order), standardised
     time: Array | None  # seconds
 

@@ -1,27 +1,51 @@
 """The step program of a model: its family's equations between the guards that every model gets."""
 
-import numpy as np
+from dataclasses import dataclass, replace
+from typing import Literal
 
+import numpy as np
+from pydantic import ConfigDict, with_config
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.errors import InputError
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.program import Port, Program, Status
-from lmssn_train.local_models import equations
-from lmssn_train.model import Identified, Signal
+from lmssn_train import region
+from lmssn_train.analysis.observer import sensor_gain
+from lmssn_train.model import Identified, Signal, standardised, trained_box
+
+RELEASE = 15 / 16  # the distance below which a point that was far from the data is near again
+_FARTHEST = 15  # integer code saturates distances a little above this
+_BLEND_STEPS = 32
 
 
-def step_program(model: Identified) -> Program:
-    builder = Builder(_ports(model.inputs))
-    u = _guarded_inputs(builder, model.inputs)
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True, kw_only=True)
+class Behaviour:
+    fallback: Literal["saturate", "hold", "linear"] = "saturate"  # what the output does far from the training data
+    sensor: bool = False  # a further input per output takes a real sensor, which corrects the state while it is valid
+
+
+def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 0) -> Program:
+    sensors = [replace(s, name=f"{s.name}_sensor", column=s.column or s.name) for s in model.outputs * behaviour.sensor]
+    builder, n_inputs = Builder(_ports((*model.inputs, *sensors))), len(model.inputs)
+    builder.settling_steps = settling_steps
+    u, input_distance = _guarded_inputs(builder, builder.input[:n_inputs] if sensors else builder.input, model.inputs)
 
     builder.section = "Extrapolation check and saturation of the states"
     stage = model.stage
     stored = builder.state("x", "the model's state, standardised", stage.initial_state, model.dynamics.limits)
-    builder.flag(
-        Status.STATE_RANGE, stored.outside(*_ends(builder, stage.state_range, "state_trained")).named("state_outside")
-    )
     x = stored.clamp(*_ends(builder, model.dynamics.limits, "state_limit")).named("x")
+    state_distance = _across(builder, x, stage.state_range, "state").max().named("state_distance")
+    builder.flag(Status.STATE_RANGE, (state_distance > 1.0).named("state_outside"))
+    far = _far_from_data(builder, u, [input_distance, state_distance], model)
 
-    following, y = equations.step(model.dynamics, builder, x, u)
-    builder.update(stored, following)
+    z = builder.concatenate([x, u]).named("z")
+    following, y = model.dynamics.step(builder, x, z)
+    builder.update(stored, following + _correction(builder, y, model) if sensors else following)
+    if behaviour.fallback != "saturate":
+        builder.section = "Fallback"
+        y = _held(builder, y, far, model) if behaviour.fallback == "hold" else _blended(builder, y, u, far, model)
 
     builder.section = "Output equation"
     scale = builder.constant([signal.scale for signal in model.outputs], "output_scale")
@@ -33,21 +57,22 @@ def _ports(signals: tuple[Signal, ...]) -> list[Port]:
     return [Port(s.name, s.unit, s.trained, s.limits, column=s.column, number=s.number) for s in signals]
 
 
-def _ends(builder: Builder, ends: np.ndarray, name: str) -> tuple[Value, Value]:
+def _ends(builder: Builder, ends: Array, name: str) -> tuple[Value, Value]:
     return builder.constant(ends[0], f"{name}_min"), builder.constant(ends[1], f"{name}_max")
 
 
-def _guarded_inputs(builder: Builder, signals: tuple[Signal, ...]) -> Value:
-    """Replace invalid inputs, flag extrapolation, then delay, saturate and standardise."""
+def _guarded_inputs(builder: Builder, raw: Value, signals: tuple[Signal, ...]) -> tuple[Value, Value]:
+    """Replace invalid inputs, flag extrapolation, then delay, saturate and standardise. Also returns the distance."""
     builder.section = "Extrapolation check of the inputs"
     means = [signal.mean for signal in signals]
     last = builder.past_inputs("last_input", "the last valid inputs", means, range(len(signals)))
-    invalid = builder.input.invalid()
+    invalid = raw.invalid()
     builder.flag(Status.INPUT_INVALID, invalid.any().named("input_invalid"))
-    valid = invalid.select(last, builder.input).named("valid_input")
-    builder.update(last, valid)
-    trained = _ends(builder, np.transpose([signal.trained for signal in signals]), "input_trained")
-    builder.flag(Status.INPUT_RANGE, valid.outside(*trained).named("input_outside"))
+    valid = builder.update(last, invalid.select(last, raw), "valid_input")
+    description = "of each input from the middle of its trained range in the last step; above 1 it is outside"
+    distances = _across(builder, valid, trained_box(signals), "input")
+    distance = builder.observe("input_distance", description, distances, 0, _FARTHEST).max().named("box_distance")
+    builder.flag(Status.INPUT_RANGE, (distance > 1.0).named("input_outside"))
 
     if any(signal.delay for signal in signals):
         builder.section = "Dead times"
@@ -63,6 +88,69 @@ def _guarded_inputs(builder: Builder, signals: tuple[Signal, ...]) -> Value:
                 present[-1] = line[0]
         valid = builder.concatenate(present)
 
-    limited = valid.clamp(*_ends(builder, np.transpose([signal.limits for signal in signals]), "input_limit"))
-    gains = builder.constant([1 / signal.scale for signal in signals], "input_gain")
-    return ((limited - builder.constant(means, "input_mean")) * gains).named("standard_input")
+    return _standardised(builder, valid, signals, "input"), distance
+
+
+def _across(builder: Builder, values: Value, ends: Array, name: str) -> Value:
+    """0 in the middle between the ends, and 1 at either."""
+    centre = builder.constant(ends.mean(axis=0), f"{name}_centre")
+    return abs((values - centre) * builder.constant(2 / np.ptp(ends, axis=0), f"{name}_range_gain"))
+
+
+def _standardised(builder: Builder, physical: Value, signals: tuple[Signal, ...], name: str) -> Value:
+    limited = physical.clamp(*_ends(builder, np.transpose([signal.limits for signal in signals]), f"{name}_limit"))
+    means = builder.constant([signal.mean for signal in signals], f"{name}_mean")
+    gains = builder.constant([1 / signal.scale for signal in signals], f"{name}_gain")
+    return ((limited - means) * gains).named(f"standard_{name}")
+
+
+def _far_from_data(builder: Builder, u: Value, distances: list[Value], model: Identified) -> Value:
+    builder.section = "Extrapolation check: distance from the training data"
+    if len(model.faces):
+        names = [signal.name for signal in model.inputs]
+        relations = "; ".join(f"{i}: {region.relation(face, names)}" for i, face in enumerate(model.faces))
+        description = f"above 1, these inputs did not occur together in training. {relations}"
+        beyond = u.affine(model.faces, np.zeros(len(model.faces)), "face")
+        distances = [*distances, builder.observe("face_distance", description, beyond, -_FARTHEST, _FARTHEST).max()]
+    description = "from the middle of the trained region in the last step; 1 is its edge"
+    distance = builder.observe("distance", description, builder.concatenate(distances).max(), 0, _FARTHEST)
+    was_far = builder.state("far", "1 if the last step was far from the training data", [0.0], [[0.0], [1.0]], "whole")
+    far = (distance > (was_far > 0.5).select(RELEASE, 1.0)).named("far_from_data")
+    builder.update(was_far, far.select(1.0, 0.0))
+    builder.flag(Status.FAR_FROM_DATA, far)
+    return far
+
+
+def _correction(builder: Builder, y: Value, model: Identified) -> Value:
+    builder.section = "Correction of the state from the sensors"
+    raw = builder.input[len(model.inputs) :]
+    innovation = raw.invalid().select(0.0, _standardised(builder, raw, model.outputs, "sensor") - y).named("innovation")
+    return innovation.affine(sensor_gain(model), np.zeros(model.order), "correction")
+
+
+def _held(builder: Builder, y: Value, far: Value, model: Identified) -> Value:
+    limits = standardised(np.transpose([signal.limits for signal in model.outputs]), model.outputs)
+    last = builder.state("last_output", "the last outputs near the data, standardised", np.zeros(len(y)), limits)
+    builder.flag(Status.FALLBACK, far)
+    y = far.select(last, y).clamp(*_ends(builder, limits, "held_limit")).named("held_output")
+    builder.update(last, y)
+    return y
+
+
+def _blended(builder: Builder, y: Value, u: Value, far: Value, model: Identified) -> Value:
+    """The linear model always runs alongside, so that its state is right when it takes over."""
+    if (base := model.base) is None:
+        raise InputError("this model has no linear model to fall back on; choose --fallback hold")
+    dynamics, order = base.dynamics, base.dynamics.order
+    stored = builder.state("x_linear", "the linear model's state, standardised", base.initial_state, dynamics.limits)
+    x = stored.clamp(*_ends(builder, dynamics.limits, "linear_limit")).named("x_linear")
+    z, matrix = builder.concatenate([x, u]), dynamics.matrix
+    change = matrix[:order] - np.eye(order, matrix.shape[1])
+    builder.update(stored, x + z.affine(change[:, :-1], change[:, -1], "linear_state"))
+    linear = z.affine(matrix[order:, :-1], matrix[order:, -1], "linear_output")
+
+    share = builder.state("linear_share", "the linear model's share of the output", [0.0], [[0.0], [1.0]], "word")
+    moved = (share + far.select(1 / _BLEND_STEPS, -1 / _BLEND_STEPS)).clamp(0.0, 1.0).named("linear_share")
+    builder.update(share, moved)
+    builder.flag(Status.FALLBACK, moved > 0.5 / _BLEND_STEPS)
+    return (y + moved * (linear - y)).named("blended_output")

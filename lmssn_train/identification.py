@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
-from lmssn_train import limits
+from lmssn_train import limits, region
 from lmssn_train.model import Identified, InputStatistics, Signal, standardised
 from lmssn_train.optimise.objective import Section, Workers
 from lmssn_train.options import FitOptions
@@ -74,6 +74,8 @@ def identify(
         outputs=tuple(replace(signal, limits=_widened(signal.trained, 2 * outcome.margin)) for signal in outputs),
         dt=records[0].dt,
         stage=outcome.stage,
+        faces=region.faces([record.inputs for record in data.with_delays(outcome.delays).records]),
+        base=start.base if start else outcome.sizes[0],
         sizes=tuple(outcome.sizes),
         input_statistics=statistics,
         provenance=provenance,

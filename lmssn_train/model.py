@@ -12,6 +12,8 @@ from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.local_models.network import Lmssn
 
+_INPUT_TOLERANCE = 5e-4  # of its trained range; rounding must not put an input of the training data outside
+
 
 @dataclass(frozen=True)
 class Signal:
@@ -45,6 +47,8 @@ class Stage:
     def __post_init__(self) -> None:
         if self.initial_state.shape != (self.dynamics.order,) or self.state_range.shape != (2, self.dynamics.order):
             raise ValueError("the initial state and the state range do not match the order")
+        if not (self.state_range[0] < self.state_range[1]).all():
+            raise ValueError("the state range is empty")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +66,16 @@ class Identified:
     dt: PositiveFloat | None  # seconds; None if unknown
     stage: Stage  # the size in use
     input_statistics: InputStatistics
+    faces: Matrix  # rows f with f @ u <= 1 for the standardised, delayed inputs u of the trained region
+    base: Stage | None = None  # the linear model to fall back on
     sizes: tuple[Stage, ...] = ()  # every size along the way
     provenance: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         shape = len(self.inputs), len(self.outputs)
-        if any((stage.dynamics.n_inputs, stage.dynamics.n_outputs) != shape for stage in (self.stage, *self.sizes)):
+        object.__setattr__(self, "faces", self.faces.reshape(len(self.faces), len(self.inputs)))
+        stages = [stage for stage in (self.stage, self.base, *self.sizes) if stage]
+        if any((stage.dynamics.n_inputs, stage.dynamics.n_outputs) != shape for stage in stages):
             raise ValueError("the dynamics do not match the inputs and outputs")
         statistics = self.input_statistics
         if statistics.correlation.shape != shape[:1] * 2 or statistics.persistence.shape != shape[:1]:
@@ -104,6 +112,12 @@ class Identified:
         for column, pole in zip(noise.T, self.input_statistics.persistence.clip(-0.999, 0.999), strict=True):
             column[:] = solve_banded((1, 0), np.outer([1, -pole], np.ones(samples)), column) * np.sqrt(1 - pole**2)
         return physical(noise, self.inputs).clip(*np.transpose([signal.trained for signal in self.inputs]))
+
+
+def trained_box(signals: tuple[Signal, ...]) -> Array:
+    """The lower and the upper ends (2, signals) beyond which an input is flagged."""
+    ends = np.transpose([signal.trained for signal in signals])
+    return ends + _INPUT_TOLERANCE * np.outer([-1, 1], np.ptp(ends, axis=0))
 
 
 def standardised(values: Array, signals: tuple[Signal, ...]) -> Array:

@@ -6,9 +6,10 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.program import Status
-from lmssn_train.local_models.simulator import Simulator
-from lmssn_train.model import Identified, delayed, physical, standardised
-from lmssn_train.optimise.objective import Section, Trainable
+from lmssn_train.analysis.local import Simulates
+from lmssn_train.deployment import RELEASE, Behaviour, step_program
+from lmssn_train.model import Identified, delayed, physical, standardised, trained_box
+from lmssn_train.optimise.objective import Section
 
 
 @dataclass(frozen=True)
@@ -16,20 +17,30 @@ class FreeRun:
     outputs: Array  # (samples, outputs), physical
     states: Array  # (samples, order), standardised, before each step
     status: Array  # (samples,), the bits that the exported step returns
+    distance: Array  # (samples,), from the middle of the trained region; 1 is its edge
 
 
 def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> FreeRun:
-    """Simulate physical inputs as the exported step does. The first measured outputs, `warmup`, set the state."""
-    signals, stage, simulator = model.inputs, model.stage, Simulator(model.dynamics)
+    """Simulate physical inputs as the default export does, but in the family's fast kernel.
+
+    The first measured outputs, `warmup`, set the state.
+    """
+    signals, stage, simulator = model.inputs, model.stage, model.dynamics.simulator()
     status = np.zeros(len(inputs), np.uint32)
-    u = np.empty(inputs.shape)
-    for i, signal in enumerate(signals):
+    u, distance = np.empty(inputs.shape), np.zeros(len(inputs))
+
+    def check(values: Array, ends: Array, bit: Status) -> None:
+        across = np.abs(values - ends.mean()) * (2 / np.ptp(ends))
+        status[across > 1] |= np.uint32(bit)
+        np.maximum(distance, across, out=distance)
+
+    for i, (signal, trained) in enumerate(zip(signals, trained_box(signals).T, strict=True)):
         column = np.ascontiguousarray(inputs[:, i])
         if not np.isfinite(column).all():
             valid = np.isfinite(column)
             status[~valid] |= np.uint32(Status.INPUT_INVALID)
             column = np.append(signal.mean, column[valid])[np.cumsum(valid)]
-        _flag(status, column, signal.trained, Status.INPUT_RANGE)
+        check(column, trained, Status.INPUT_RANGE)
         u[:, i] = (column.clip(*signal.limits) - signal.mean) / signal.scale
     u = delayed(u, [signal.delay for signal in signals], np.zeros(len(signals)) if warmup is None else u[0])
     state = stage.initial_state.astype(float)
@@ -37,16 +48,32 @@ def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> F
         window = Section.of(u[: len(warmup)], standardised(warmup, model.outputs))
         state = fitted_state(simulator, window, state, stage.training_error)
     states, outputs = simulator.simulate(u, state)
-    for column, trained in zip(states.T, stage.state_range.T, strict=True):
-        _flag(status, column, trained, Status.STATE_RANGE)
-    return FreeRun(physical(outputs, model.outputs), states, status)
+    for column, limits, trained in zip(states.T, model.dynamics.limits.T, stage.state_range.T, strict=True):
+        check(column.clip(*limits), trained, Status.STATE_RANGE)
+    np.maximum(distance, (model.faces @ u.T).max(axis=0, initial=0), out=distance)
+    last_clear = np.maximum.accumulate(np.arange(len(u)) * ((distance > 1) | (distance <= RELEASE)))
+    status[distance[last_clear] > 1] |= np.uint32(Status.FAR_FROM_DATA)
+    return FreeRun(physical(outputs, model.outputs), states, status, distance)
 
 
-def _flag(status: Array, values: Array, trained: Array | tuple[float, float], bit: Status) -> None:
-    status[(values < trained[0]) | (values > trained[1])] |= np.uint32(bit)
+def programmed_run(model: Identified, behaviour: Behaviour, inputs: Array, warmup: Array | None = None) -> FreeRun:
+    """`free_run` with a fallback or a sensor, which runs the step program itself. Sensors follow the `inputs`."""
+    from lmssn_codegen.backends.interpreter import Interpreter
+    from lmssn_codegen.lowering.floating import FloatLowering
+
+    program = FloatLowering(step_program(model, behaviour), "float64").run()
+    owners = np.array([program.nodes[state.node].name for state in program.states for _ in state.lsb])
+    start = program.initial_state
+    if warmup is not None:
+        start[owners == "x"] = free_run(model, inputs[: len(warmup), : len(model.inputs)], warmup).states[0]
+        for i, first in enumerate(inputs[0]):
+            start[(owners == f"delay{i + 1}") & np.isfinite(first)] = first
+    trace = Interpreter(program).run(inputs, start)
+    states = np.vstack([start, trace.states[:-1]])[:, owners == "x"]
+    return FreeRun(trace.outputs, states, trace.status, trace.states[:, owners == "distance"][:, 0])
 
 
-def fitted_state(model: Trainable, window: Section, guess: Array, noise: float) -> Array:
+def fitted_state(model: Simulates, window: Section, guess: Array, noise: float) -> Array:
     """The most probable initial state, given outputs with that RMS error and states of unit spread around the guess."""
 
     def residuals(state: Array) -> Array:

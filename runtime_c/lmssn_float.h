@@ -1,5 +1,5 @@
 /* lmssn runtime: keeps floating-point results the same on every compiler and core.
- * The including file defines the types lmssn_real_t and lmssn_bool_t, and LMSSN_REAL_MAX. */
+ * The including file defines the types lmssn_real_t and lmssn_bool_t, and LMSSN_REAL_BITS. */
 #ifndef LMSSN_FLOAT_H
 #define LMSSN_FLOAT_H
 
@@ -22,6 +22,33 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
+/* sum + a * b and sum - a * b, each rounded twice. Arm's VMLA and VMLS do just that, but compilers rarely use them. */
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP) && (LMSSN_REAL_BITS == 32) && !defined(LMSSN_PORTABLE)
+#define LMSSN_HAS_VMLA
+#endif
+
+static inline lmssn_real_t lmssn_add_product(lmssn_real_t sum, lmssn_real_t a, lmssn_real_t b)
+{
+    lmssn_real_t result = sum;
+#ifdef LMSSN_HAS_VMLA
+    __asm__("vmla.f32 %0, %1, %2" : "+t"(result) : "t"(a), "t"(b));
+#else
+    result += a * b;
+#endif
+    return result;
+}
+
+static inline lmssn_real_t lmssn_subtract_product(lmssn_real_t sum, lmssn_real_t a, lmssn_real_t b)
+{
+    lmssn_real_t result = sum;
+#ifdef LMSSN_HAS_VMLA
+    __asm__("vmls.f32 %0, %1, %2" : "+t"(result) : "t"(a), "t"(b));
+#else
+    result -= a * b;
+#endif
+    return result;
+}
+
 /* NaN gives low. */
 static inline lmssn_real_t lmssn_clamp(lmssn_real_t x, lmssn_real_t low, lmssn_real_t high)
 {
@@ -29,9 +56,19 @@ static inline lmssn_real_t lmssn_clamp(lmssn_real_t x, lmssn_real_t low, lmssn_r
     return (floored < high) ? floored : high;
 }
 
+static inline lmssn_real_t lmssn_absolute(lmssn_real_t x)
+{
+#if defined(__GNUC__) && (LMSSN_REAL_BITS == 32) && !defined(LMSSN_PORTABLE)
+    return __builtin_fabsf(x);
+#else
+    return (x > (lmssn_real_t)0.0f) ? x : ((lmssn_real_t)0.0f - x);
+#endif
+}
+
+/* Zero times infinity or NaN is NaN, for which no comparison holds. */
 static inline lmssn_bool_t lmssn_invalid(lmssn_real_t x)
 {
-    return !((x >= -LMSSN_REAL_MAX) && (x <= LMSSN_REAL_MAX));
+    return !((x * (lmssn_real_t)0.0f) <= (lmssn_real_t)0.0f);
 }
 
 /* Turns -0 into +0. */

@@ -131,10 +131,10 @@ def _most_lags(records: Sequence[Section]) -> int:
 
 
 def plausible_delays(data: TrainingData) -> list[tuple[int, ...]]:
-    """No dead times, and those up to where each input's impulse response sets in."""
+    """Dead times up to where each input's impulse response sets in; then none; then longer ones."""
     records = data.thinned(_SAMPLES).records
     lags = min(_LONGEST_DELAY, _most_lags(records))
     energy = np.cumsum(np.sum(impulse_response(records, lags, lags + 1) ** 2, axis=1), axis=0)
     delays = [np.maximum(np.argmax(energy >= share * energy[-1], axis=0) - 1, 0) for share in _ONSETS]
     relevant = energy[-1] > 1e-3 * energy[-1].max()
-    return list(dict.fromkeys(tuple(map(int, each * relevant)) for each in (0 * delays[0], *delays)))
+    return list(dict.fromkeys(tuple(map(int, each * relevant)) for each in (delays[0], 0 * delays[0], delays[1])))

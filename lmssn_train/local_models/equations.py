@@ -11,33 +11,30 @@ from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train.local_models.network import Lmssn, Network
 
 Row = tuple[tuple[int, ...], Array]  # the signals that a row has weights for, and the row over all of z
-Validities = tuple[Value, Value | None]  # of one network and, where they are not normalised yet, their sum
 
 
-def step(model: Lmssn, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
+def step(model: Lmssn, builder: Builder, x: Value, z: Value) -> tuple[Value, Value]:
     """Return x(k+1) and y(k). A state equation gives the change of its state, which keeps slow states accurate."""
-    z = builder.concatenate([x, u]).named("z")
     blended = [network for network in model.networks if len(network.local_models) > 1]
     incremental, local_rows, linear_rows = _rows(model)
 
+    sections = ["State equation"] * model.order + ["Output equation"] * model.n_outputs
+
     builder.section = "Validity functions"
-    if model.partition == "lolimot":
-        validities = [_gaussians(builder, z, each, f"validity{number}") for number, each in enumerate(blended, 1)]
-    else:
-        validities = _trees(model, builder, z, blended) if blended else []
+    trees = _trees(model, builder, z, blended) if blended and model.partition != "lolimot" else []
 
     builder.section = "Local models"
     local = iter(_affine(builder, z, local_rows, "local_model"))
     linear = _affine(builder, z, list(linear_rows.values()), "linear_part")
     terms = defaultdict(list, {equation: [value] for equation, value in zip(linear_rows, linear, strict=True)})
 
-    sections = ["State equation"] * model.order + ["Output equation"] * model.n_outputs
-    for network, (validity, total) in zip(blended, validities, strict=True):
-        for equation in network.equations:
+    for number, network in enumerate(blended):
+        values = [builder.concatenate([next(local) for _ in network.local_models]) for _ in network.equations]
+        blends = [] if trees else _gaussian_blends(model, builder, z, network, values)
+        for i, equation in enumerate(network.equations):
             builder.section = sections[equation]
-            weighted = (validity * builder.concatenate([next(local) for _ in network.local_models])).sum()
-            name = f"x{equation + 1}" if equation < model.order else f"y{equation - model.order + 1}"
-            terms[equation].append((weighted if total is None else weighted / total).named(f"blend_{name}"))
+            blend = (trees[number] * values[i]).sum() if trees else blends[i]
+            terms[equation].append(blend.named(f"blend_{_name(model, equation)}"))
     results = []
     for equation, builder.section in enumerate(sections):
         first, *others = terms[equation] + ([x[equation]] if equation in incremental else [])
@@ -45,6 +42,14 @@ def step(model: Lmssn, builder: Builder, x: Value, u: Value) -> tuple[Value, Val
     y = builder.concatenate(results[model.order :])
     builder.section = sections[0]
     return builder.concatenate(results[: model.order]), y
+
+
+def _name(model: Lmssn, equation: int) -> str:
+    return f"x{equation + 1}" if equation < model.order else f"y{equation - model.order + 1}"
+
+
+def _label(model: Lmssn, network: Network) -> str:
+    return ", ".join(_name(model, equation) for equation in network.equations)
 
 
 def _rows(model: Lmssn) -> tuple[set[int], list[Row], dict[int, Row]]:
@@ -83,7 +88,7 @@ def _affine(
     return [values[position] for position in range(len(rows))]
 
 
-def _trees(model: Lmssn, builder: Builder, z: Value, networks: Sequence[Network]) -> list[Validities]:
+def _trees(model: Lmssn, builder: Builder, z: Value, networks: Sequence[Network]) -> list[Value]:
     def share(split: Value) -> Value:
         return ((split > 0.0).select(1.0, 0.0) if model.hard else split.sigmoid()).named("share")
 
@@ -96,17 +101,23 @@ def _trees(model: Lmssn, builder: Builder, z: Value, networks: Sequence[Network]
         for child, parent in enumerate(network.parents, 1)
     ]
     validity = builder.concatenate(shares).apportion(moves).named("validity")
-    return [(validity[start:stop], None) for start, stop in pairwise(roots)]
+    ranges = zip(pairwise(roots), networks, strict=True)
+    owners = "; ".join(f"{start} to {stop - 1} for {_label(model, network)}" for (start, stop), network in ranges)
+    validity = builder.observe("validity", f"of each local model in the last step: {owners}", validity, 0, 1)
+    return [validity[start:stop] for start, stop in pairwise(roots)]
 
 
-def _gaussians(builder: Builder, z: Value, network: Network, name: str) -> Validities:
+def _gaussian_blends(model: Lmssn, builder: Builder, z: Value, network: Network, values: list[Value]) -> list[Value]:
     """With the largest exponent subtracted, one Gaussian is 1 however far the point is from all of them."""
-    exponent = None
-    for axis, signal in enumerate(network.splitting):
-        centres = builder.constant(network.centres[:, axis], f"{name}_centres{axis + 1}")
-        scales = builder.constant(np.sqrt(0.5) / network.deviations[:, axis], f"{name}_scales{axis + 1}")
-        distance = (z[signal] - centres) * scales
-        exponent = 0.0 - distance * distance if exponent is None else exponent - distance * distance
-    assert exponent is not None
-    gaussians = (exponent - exponent.named(f"{name}_exponent").max()).exp().named(name)
-    return gaussians, gaussians.sum().clamp(0.5, len(gaussians) + 1.0)
+    builder.section = "Validity functions"
+    name = f"validity_{_name(model, network.equations[0])}"
+    axes = np.flatnonzero(np.ptp(network.boxes, axis=0).any(axis=0))  # any other is the same for all, and cancels
+    scales = np.sqrt(0.5) / network.deviations[:, axes]
+    inner = z if len(axes) == len(z) else z[np.take(network.splitting, axes)]
+    exponent = 0.0 - inner.squares(scales, -scales * network.centres[:, axes], name).named(f"{name}_distance")
+    gaussians = (exponent - exponent.max()).exp().named(name)
+    description = f"of each local model for {_label(model, network)} in the last step, over that of the most valid one"
+    gaussians = builder.observe(name, description, gaussians, 0, 1)
+    total, *weighted = gaussians.sum(), *((gaussians * each).sum() for each in values)
+    total = total.clamp(0.5, len(gaussians) + 1.0).named(f"{name}_sum")
+    return [each / total for each in weighted]

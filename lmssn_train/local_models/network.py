@@ -1,11 +1,15 @@
 """The structure and weights of an LMSSN, in standardised units. Throughout, z = [state, input, 1]."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array, Matrix, Tensor
+from lmssn_codegen.ir.builder import Builder, Value
+
+if TYPE_CHECKING:
+    from lmssn_train.local_models.simulator import Simulator
 
 Partition = Literal["oblique", "orthogonal", "lolimot"]
 WIDTH_FACTOR = 0.4  # a Gaussian's standard deviation over the width of its box
@@ -124,6 +128,16 @@ class Lmssn:
         """[[A, B, o], [C, D, p]] of the first local models, which for a linear model are all."""
         equations = [equation for network in self.networks for equation in network.equations]
         return np.vstack([network.local_models[0] for network in self.networks])[np.argsort(equations)]
+
+    def step(self, builder: Builder, x: Value, z: Value) -> tuple[Value, Value]:
+        from lmssn_train.local_models.equations import step
+
+        return step(self, builder, x, z)
+
+    def simulator(self) -> "Simulator":
+        from lmssn_train.local_models.simulator import Simulator
+
+        return Simulator(self)
 
     def split_columns(self, network: Network, split: Array) -> tuple[int, ...]:
         """The signals that a split has weights for."""

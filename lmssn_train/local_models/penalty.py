@@ -10,25 +10,24 @@ from lmssn_train.optimise.estimate import Estimate, Prior
 from lmssn_train.optimise.objective import Objective
 from lmssn_train.options import FitOptions
 
-# One over the variance expected, before seeing data, of standardised weights: ...
-LOCAL_PRECISION = 1.0  # ... of a local model around the mean of its equation,
-SPLIT_PRECISION = 0.02  # ... of a split, and
-MEAN_PRECISION = 0.5  # ... of a local model around zero.
-MEMORY_POWER, STRENGTH = 0.5, 50
-STATE_W = 0
+# The penalty, in units of `Noise.weight`, on the squared standardised weights ...
+LOCAL_PRECISION = 20.0  # ... of a local model around the mean of its equation,
+SPLIT_PRECISION = 0.15  # ... of a split, and
+MEAN_PRECISION = 40.0  # ... of a local model around zero, which makes states forget.
 NEGLIGIBLE = 1e-4  # a weight that L1 has removed
 
 
 @dataclass(frozen=True)
 class Noise:
-    """The residuals of a model. Their `variance * memory` weighs the data against what is expected without it."""
+    """The residuals of a model."""
 
     variance: float
     memory: float  # how many successive residuals are worth one independent one
 
     @property
     def weight(self) -> float:
-        return self.variance * self.memory**MEMORY_POWER * STRENGTH
+        """Of the penalty. Correlated residuals say less, but they are partly what growth is about to explain."""
+        return self.variance * self.memory**0.5
 
     @classmethod
     def of(cls, errors: list[Array], count: int) -> "Noise":
@@ -59,7 +58,7 @@ def prior(objective: Objective, estimate: Estimate[Simulator], noise: Noise, opt
         matrix += options.local_loss * _disagreement(objective, estimate)
     # Around the present weights, this parabola has the slope of their absolute values.
     lasso = options.l1 * objective.measurements / (2 * np.abs(simulator.parameters) + NEGLIGIBLE)
-    return Prior(matrix[:count, :count] + np.diag(lasso), noise.variance * (noise.memory * STATE_W if STATE_W else 1))
+    return Prior(matrix[:count, :count] + np.diag(lasso), noise.variance)
 
 
 def _disagreement(objective: Objective, estimate: Estimate[Simulator]) -> Array:

@@ -11,8 +11,7 @@ from lmssn_train.optimise.objective import NormalEquations, Objective
 
 _TRIALS = 7
 _LEAST_DAMPING = 1e-9  # the rounding error of a float32 curvature
-_FLOOR = 1e-3
-_POWER = 1.0
+_FLOOR = 1e-3  # of the mean curvature; damps the parameters that the data hardly sees
 
 
 def levenberg_marquardt(
@@ -54,7 +53,7 @@ def damped_step(system: NormalEquations, damping: float) -> tuple[Array, Array, 
     if not (np.isfinite(system.curvature).all() and np.isfinite(system.state_curvature).all()):
         raise np.linalg.LinAlgError("the sensitivities diverge")
     diagonal = np.diag(system.curvature)
-    ridge = damping * (diagonal**_POWER * diagonal.mean() ** (1 - _POWER) + _FLOOR * diagonal.mean())
+    ridge = damping * (diagonal + _FLOOR * diagonal.mean())
     order = system.state_gradient.shape[1]
     state_ridge = damping * np.einsum("sii->s", system.state_curvature)[:, None] / order + 1e-12
     inverses = np.linalg.inv(system.state_curvature + state_ridge[:, None] * np.eye(order))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 from charset_normalizer import from_path
 from pyarrow import csv as arrow_csv
@@ -72,7 +73,14 @@ class Text(Grid):
             for mark in ("\n#", "\n%", "\n//")
             if self._text.find(mark[1], skipped) >= 0
         )
-        return super().load(indices) if blank_rows or comments else [column.to_numpy() for column in columns]
+        return super().load(indices) if blank_rows or comments else list(map(_as_array, columns))
+
+
+def _as_array(column: pa.ChunkedArray) -> Array:
+    """`to_numpy` would load pandas, which takes longer than reading most files."""
+    if column.null_count or column.type != pa.float64():
+        return column.to_numpy()
+    return np.concatenate([np.empty(0), *map(np.from_dlpack, column.chunks)])
 
 
 def _score(lines: list[str], delimiter: str) -> tuple[int, bool]:

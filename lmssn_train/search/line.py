@@ -8,7 +8,7 @@ from lmssn_train.local_models.growth import Growth
 from lmssn_train.local_models.trainer import Assessed
 
 _VICINITY = 1.005  # the smallest model within this factor of the lowest error is as good
-_PATIENCE, _PATIENCE_WHILE_LEARNING = 4, 8
+_PATIENCE, _PATIENCE_WHILE_LEARNING = 4, 6
 
 
 class Line:

@@ -20,6 +20,8 @@ log = logging.getLogger("lmssn")
 
 _SHORT_DATA = 4_000  # samples; with fewer, one held-out fifth says too little
 _RACE_SPLITS, _BASES, _FINALISTS = 3, 3, 2
+_CLEARLY = 0.92  # a few splits say little about dead times, so it takes this much to overrule the impulse response
+_GAP = 1.03  # another finalist has little to add to one whose score is within this factor of its training error
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Search:
         with self._until(0.93):
             for line in (finalists or sorted(self.lines, key=lambda each: each.promise))[:_FINALISTS]:
                 self._grow(line)
+                if line.scores[line.chosen] < _GAP * line.sizes[line.chosen].stage.training_error:
+                    break
         line = min(self.lines, key=lambda each: each.scores[each.chosen])
         stage = line.sizes[line.chosen].stage
         with self._until(1.0):
@@ -103,9 +107,9 @@ class Search:
 
         linear, line = entry(order, choices[0])
         for delays in choices[1:]:
-            if (other := entry(order, delays))[1].promise > WORTHWHILE * line.promise:
+            if (other := entry(order, delays))[1].promise < _CLEARLY * line.promise:
+                linear, line = other
                 break
-            linear, line = other
         while self.options.order is None and starts.allows(linear.order + 1):
             if (other := entry(linear.order + 1, line.delays))[1].promise > WORTHWHILE * line.promise:
                 break
@@ -113,7 +117,7 @@ class Search:
         if self.options.model == "linear":
             return [line]
         variants = [(basis, False) for basis in range(1, _BASES if linear.order > 1 else 0)]
-        variants += [(0, True)] if linear.unrefined else []
+        variants += [(0, True)] if linear.unrefined and _BASES > 1 else []
         others = [self._entered(starts.from_linear(linear, line.delays, basis, refined=r)) for basis, r in variants]
         return sorted([line, *others], key=lambda each: each.promise)
 

@@ -8,9 +8,9 @@ import numpy as np
 from lmssn_codegen.ir.program import Type, widest
 
 _STANDARD = {"bool": "bool", "float32": "float", "float64": "double", "uint32": "uint32_t"}
-_STANDARD |= {type: f"{type}_t" for type in ("int16", "int32", "int64")}
+_STANDARD |= {type: f"{type}_t" for type in ("int8", "int16", "int32", "int64")}
 _AUTOSAR = {"bool": "boolean", "float32": "float32", "float64": "float64", "uint32": "uint32"}
-_AUTOSAR |= {type: f"s{type}" for type in ("int16", "int32", "int64")}
+_AUTOSAR |= {type: f"s{type}" for type in ("int8", "int16", "int32", "int64")}
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "either": "||"}
 
 
@@ -22,6 +22,11 @@ class Expression:
     number: float | None = None  # the value of a literal
     array: str = ""  # where it is an element, the array ...
     index: int = 0  # ... and its place
+    factors: tuple[str, ...] = ()  # where it is a product of floats
+
+    def precedes(self, other: "Expression") -> bool:
+        """Whether both are elements of one array, and the other is the next."""
+        return bool(self.array) and (self.array, self.index + 1) == (other.array, other.index)
 
 
 def number(value: float, type: str) -> str:
@@ -55,14 +60,23 @@ class Syntax:
     def _operand(self, x: Expression) -> str:
         return f"({x.text})" if x.compound else x.text
 
-    def accumulate(self, total: Expression, factors: list[tuple[Expression, Expression]]) -> Iterator[str]:
-        """Statements that add products to a variable, in order. Those of 16-bit factors go in pairs."""
-        short = total.type == "int32" and all(x.type == "int16" for pair in factors for x in pair)
-        paired = len(factors) // 2 * 2 if short else 0
-        for first, second in zip(factors[:paired:2], factors[1:paired:2], strict=True):
-            yield f"{total.text} = lmssn_add_products({', '.join(x.text for x in (total, *first, *second))});"
-        for pair in factors[paired:]:
-            yield f"{total.text} += {self.apply('multiply', total.type, list(pair)).text};"
+    def accumulate(
+        self, total: Expression, weights: list[Expression], x: list[Expression], *, pairs: bool
+    ) -> Iterator[str]:
+        """Statements that add products to a variable, in order. With `pairs`, 16-bit neighbours go two at a time."""
+        pairs &= total.type == "int32" and all(each.type == "int16" for each in weights + x)
+        i = 0
+        while i < len(x):
+            if pairs and i + 1 < len(x) and weights[i].precedes(weights[i + 1]) and x[i].precedes(x[i + 1]):
+                yield f"{total.text} = lmssn_add_products({total.text}, &{weights[i].text}, &{x[i].text});"
+                i += 2
+                continue
+            product = self.apply("multiply", total.type, [weights[i], x[i]])
+            if product.factors:
+                yield f"{total.text} = {self.apply('add', total.type, [total, product]).text};"
+            else:
+                yield f"{total.text} += {product.text};"
+            i += 1
 
     def apply(self, op: str, type: Type, operands: list[Expression]) -> Expression:
         """Integers are computed in at least 32 bits, whatever the width of the target's int."""
@@ -80,6 +94,12 @@ class Syntax:
         texts = [self._operand(x) for x in operands]
         if condition:
             return Expression(f"{self._operand(condition)} ? {texts[0]} : {texts[1]}", common, True)
+        if op == "multiply" and common[0] == "f":
+            return Expression(" * ".join(texts), common, True, factors=(operands[0].text, operands[1].text))
+        if op == "add" and operands[0].factors and not operands[1].factors:
+            operands.reverse()
+        if op in ("add", "subtract") and operands[1].factors:
+            return Expression(f"lmssn_{op}_product({', '.join((operands[0].text, *operands[1].factors))})", common)
         if op in _INFIX:
             return Expression(f" {_INFIX[op]} ".join(texts), "bool" if type == "bool" else common, True)
         if op == "max":

@@ -10,10 +10,10 @@ from lmssn_codegen.ir.program import REDUCTIONS, Program
 
 _OPS = (
     *("multiply_add", "add", "multiply", "shift_right", "subtract", "lookup", "clamp", "less", "either", "select"),
-    *("low_bits", "max", "invalid", "canonical", "divide", "quotient"),
+    *("low_bits", "max", "invalid", "canonical", "divide", "quotient", "absolute"),
 )
 MULTIPLY_ADD, ADD, MULTIPLY, SHIFT_RIGHT, SUBTRACT, LOOKUP, CLAMP, LESS, EITHER, SELECT = range(10)
-LOW_BITS, MAX, INVALID, CANONICAL, DIVIDE, QUOTIENT = range(10, 16)
+LOW_BITS, MAX, INVALID, CANONICAL, DIVIDE, QUOTIENT, ABSOLUTE = range(10, 17)
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ def _assemble(program: Program, dtype: np.dtype) -> tuple[Array, Array, list[Arr
 
     for node in program.nodes:
         args = [slots[arg] for arg in node.args]
-        if node.op == "gather":
-            slots.append(np.concatenate(args)[node.value])
+        if node.op in ("gather", "column"):
+            slots.append(np.concatenate(args)[node.value] if node.op == "gather" else args[0][:, node.value[0]])
             continue
         target = allocate(node.value if node.op == "constant" else np.zeros(node.size, int))
         if node.op == "affine":
@@ -88,6 +88,18 @@ def _assemble(program: Program, dtype: np.dtype) -> tuple[Array, Array, list[Arr
         elif node.op == "lookup":
             (table, row), (column, first) = args, node.value
             emit("lookup", target, row, table[0, column] - first * table.shape[1], table.shape[1])
+        elif node.op == "interpolate":
+            (table, x), (bits, first) = args, node.value
+            row, left, right, fraction = allocate(np.zeros((4, node.size), int))
+            shift = allocate(np.array([bits]))
+            emit("shift_right", row, x, shift)
+            emit("low_bits", fraction, x, shift)
+            emit("lookup", left, row, table[0] - first, 1)
+            emit("lookup", right, row, table[1] - first, 1)
+            emit("subtract", target, right, left)
+            emit("multiply", target, target, fraction)
+            emit("shift_right", target, target, shift)
+            emit("add", target, target, left)
         elif node.args:
             emit("quotient" if node.op == "divide" and program.is_integer else node.op, target, *args)
         slots.append(target)
@@ -130,6 +142,8 @@ def _run(
                 r[to] = np.int64(a) & ((1 << np.int64(b)) - 1)
             elif op == MAX:
                 r[to] = b if a < b else a
+            elif op == ABSOLUTE:
+                r[to] = abs(a)
             elif op == INVALID:
                 r[to] = not np.isfinite(a)
             elif op == CANONICAL:

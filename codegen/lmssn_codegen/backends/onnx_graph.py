@@ -15,7 +15,7 @@ from lmssn_codegen.ir.program import Node, Program
 
 _OPSET, _IR_VERSION = 17, 8
 _DIRECT = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "less": "Less", "either": "Or", "select": "Where"}
-_DIRECT |= {"sigmoid": "Sigmoid", "tanh": "Tanh"}
+_DIRECT |= {"sigmoid": "Sigmoid", "tanh": "Tanh", "exp": "Exp", "absolute": "Abs"}
 
 
 def step_model(program: Program, name: str) -> ModelProto:
@@ -118,6 +118,8 @@ class _Graph:
         match node.op:
             case "constant":
                 return self.constant(node.value)
+            case "column":
+                return self.constant(sources[0].value[:, node.value[0]])
             case "input":
                 return self.op("Cast", f"{self.prefix}u", to=_element_type(self.dtype))
             case "state":
@@ -152,12 +154,22 @@ class _Graph:
                 return self.op("Where", self.op("Equal", args[0], self.constant(0)), self.constant(0), args[0])
             case "lookup":
                 column, first = node.value
-                row = self.op("Sub", self.op("Cast", args[1], to=TensorProto.INT64), self.constant(first, "int64"))
+                row = self.op("Sub", args[1], self.constant(first))
                 return self.op("Gather", self.constant(sources[0].value[:, column]), row)
+            case "interpolate":
+                (bits, first), table = node.value, sources[0].value
+                row = self.op("Sub", self.shift("shift_right", args[1], bits), self.constant(first))
+                left, slope = (self.op("Gather", self.constant(each), row) for each in (table, np.diff(table)))
+                rise = self.op("Mul", slope, self.shift("low_bits", args[1], bits))
+                return self.op("Add", left, self.shift("shift_right", rise, bits))
             case "shift_right" | "low_bits":
                 return self.shift(node.op, args[0], sources[1].value)
-            case "exp":
-                return self.op("Exp", self.op("Min", args[0], self.constant(0)))
+            case "stored":
+                return args[0]
+            case "squares":
+                x = self.op("Unsqueeze", self.batched(node.args[2]), self.constant([1], "int64"))
+                terms = self.op("Add", self.op("Mul", x, args[0]), args[1])
+                return self.op("ReduceSumSquare", terms, axes=[2], keepdims=0)
         return self.op(_DIRECT[node.op], *args)
 
     def apportion(self, node: Node, shares: str, whole: str) -> str:

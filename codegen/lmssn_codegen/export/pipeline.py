@@ -35,6 +35,7 @@ def export_program(
     """Compile a step program into `folder`. Its error is measured on `records` of physical inputs."""
     check_name(options.name)
     earlier = read_export(like)[1] if like else None
+    step = replace(step, settling_steps=earlier.program.settling_steps) if earlier else step
     real = with_output_limits(step, replace(options, dtype="float32", lsb={}, offset={}))
     formatted = with_output_limits(with_formats(step, options, earlier.program if earlier else None), options)
     reference = Reference(real, as_received(formatted, records, options), inside_only=generated)

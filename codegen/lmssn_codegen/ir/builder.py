@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmssn_codegen.ir.program import Node, Port, Program, State, Status, result_size
+from lmssn_codegen.ir.program import Node, Port, Program, State, Status, Width, result_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,9 @@ class Value:
     def clamp(self, low: "Operand", high: "Operand") -> "Value":
         return self.builder.apply("clamp", self, low, high)
 
+    def __abs__(self) -> "Value":
+        return self.builder.apply("absolute", self)
+
     def outside(self, low: "Operand", high: "Operand") -> "Value":
         """Whether any element is."""
         return ((self < low) | (self > high)).any()
@@ -61,6 +64,11 @@ class Value:
         constants = self.builder.constant(weights, f"{name}_weights"), self.builder.constant(offsets, f"{name}_offsets")
         return self.builder.apply("affine", *constants, self)
 
+    def squares(self, weights: ArrayLike, offsets: ArrayLike, name: str) -> "Value":
+        """Per row, sum((weights * x + offsets) ** 2): a squared distance from a point."""
+        constants = self.builder.constant(weights, f"{name}_weights"), self.builder.constant(offsets, f"{name}_offsets")
+        return self.builder.apply("squares", *constants, self)
+
     def sigmoid(self) -> "Value":
         return self.builder.apply("sigmoid", self)
 
@@ -68,7 +76,7 @@ class Value:
         return self.builder.apply("tanh", self)
 
     def exp(self) -> "Value":
-        """exp(min(x, 0))."""
+        """Of values that are not positive."""
         return self.builder.apply("exp", self)
 
     def apportion(self, moves: ArrayLike) -> "Value":
@@ -104,7 +112,7 @@ class Builder:
         self.inputs = tuple(inputs)
         self.nodes = [Node("input", (), len(inputs), "real", name="u")]
         self.input = Value(self, 0)
-        self.section = ""
+        self.section, self.settling_steps = "", 0
         self._states: dict[int, State] = {}
         self._flags: dict[int, int] = {}
 
@@ -114,7 +122,7 @@ class Builder:
         builder = cls(program.inputs)
         builder.nodes = list(program.nodes)
         builder._states = {state.node: state for state in program.states}
-        builder._flags = dict(program.flags)
+        builder._flags, builder.settling_steps = dict(program.flags), program.settling_steps
         return builder, Value(builder, program.output)
 
     def apply(self, op: str, *operands: Operand, value: ArrayLike = ()) -> Value:
@@ -139,12 +147,23 @@ class Builder:
             return sources[0] if whole else self.apply("gather", *sources, value=index)
         return self.apply("gather", *values, value=np.arange(sum(map(len, values))))
 
-    def state(self, name: str, description: str, initial: ArrayLike, limits: ArrayLike) -> Value:
+    def state(
+        self, name: str, description: str, initial: ArrayLike, limits: ArrayLike, width: Width = "double word"
+    ) -> Value:
         """Declare a state. Clamp it before use: a step has to be safe from any bit pattern."""
         value = self.apply("state", value=np.asarray(initial, float)).named(name)
         unit, zero = np.ones(len(value)), np.zeros(len(value))
-        self._states[value.node] = State(value.node, value.node, description, np.asarray(limits), unit, zero)
+        self._states[value.node] = State(value.node, value.node, description, np.asarray(limits), unit, zero, (), width)
         return value
+
+    def observe(self, name: str, description: str, value: Value, low: float, high: float) -> Value:
+        """Leave a value in the state for the firmware to read, and return it as it is stored.
+
+        Integer code saturates it a little beyond `low` and `high`. If `low` is 0, the value must never be -0.
+        """
+        ones = np.ones(len(value))
+        state = self.state(name, description, ones / len(value), np.outer([low, high], ones), "word")
+        return self.update(state, value, name)
 
     def past_inputs(self, name: str, description: str, initial: ArrayLike, inputs: Sequence[int]) -> Value:
         """Declare a state that holds earlier values of the given inputs."""
@@ -152,12 +171,16 @@ class Builder:
         self._states[value.node] = replace(self._states[value.node], inputs=tuple(map(int, inputs)))
         return value
 
-    def update(self, state: Value, following: Value) -> None:
-        self._states[state.node] = replace(self._states[state.node], next=following.node)
+    def update(self, state: Value, following: Value, name: str = "") -> Value:
+        """Set a state's next value, and return that as it is stored."""
+        stored = self.apply("stored", following, state).named(name or f"next_{self.nodes[state.node].name}")
+        self._states[state.node] = replace(self._states[state.node], next=stored.node)
+        return stored
 
     def flag(self, bit: Status, condition: Value) -> None:
         self._flags[int(bit)] = condition.node
 
     def finish(self, output: Value, ports: Sequence[Port], dt: float | None) -> Program:
         states, flags = tuple(self._states.values()), tuple(self._flags.items())
-        return Program(tuple(self.nodes), self.inputs, tuple(ports), states, output.node, flags, dt).pruned()
+        nodes = tuple(self.nodes)
+        return Program(nodes, self.inputs, tuple(ports), states, output.node, flags, dt, self.settling_steps).pruned()

@@ -8,15 +8,20 @@ operation exact rounding. Operands of an element-wise operation have the node's 
 | input, state, constant | sources; `value` holds a constant, or a state's initial value | both |
 | gather(*vectors) | the elements `value` of the concatenated vectors | both |
 | affine(weights, offsets, x) | offsets + weights[:, 0] * x[0] + weights[:, 1] * x[1] + ..., in that order | both |
+| squares(weights, offsets, x) | per row, the sum over i of (weights[:, i] * x[i] + offsets[:, i])^2 | step |
 | add, subtract, multiply, divide | element-wise; integer division truncates | both |
+| absolute(x) | the larger of x and -x | both |
 | less(a, b), either(p, q), select(p, a, b) | comparison, logical or, choice | both |
 | clamp(x, low, high) | saturation to constants; NaN gives `low` | both |
 | sum, max, any | reduce a vector from first element to last | both |
 | apportion(shares, one) | parts start as one; share i of part value[i, 0] moves to part value[i, 1] | both |
 | invalid(u) | not finite; in integer code, the most negative value | step, float |
-| sigmoid, tanh, exp | element-wise; exp saturates at exp(0) | step |
+| sigmoid, tanh, exp | element-wise; exp takes no positive argument | step |
+| stored(x, state) | x in the format of that state | step |
 | rounded_output(y) | y rounded to the LSB of the outputs | step |
-| lookup(table, row) | table[row - value[1], value[0]] | machine |
+| column(table) | table[:, value[0]] | machine |
+| lookup(table, row) | table[row - value[1], value[0]] | integer |
+| interpolate(table, x) | linearly, rounded down, with table[i] at x = (i + value[1]) * 2^value[0] | integer |
 | canonical(x) | x with -0 replaced by +0 | float |
 | shift_right(x, n), low_bits(x, n) | floor(x / 2^n) and the remainder | integer |
 """
@@ -31,6 +36,7 @@ import numpy as np
 from lmssn_codegen.arrays import Array, Numbers
 
 Type = Literal["bool", "real", "float32", "float64", "int16", "int32", "int64"]
+Width = Literal["double word", "word", "whole"]  # "whole" is a word that holds whole numbers
 REDUCTIONS = ("sum", "max", "any")
 SOURCES = ("input", "state", "constant")
 
@@ -82,6 +88,12 @@ class State:
     lsb: Numbers
     offset: Numbers
     inputs: tuple[int, ...] = ()  # per element, the input whose past values it holds and whose format it shares
+    width: Width = "double word"  # in integer code
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether its float value could be -0."""
+        return self.width == "double word" or bool(self.limits.min() < 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +105,7 @@ class Program:
     output: int
     flags: tuple[tuple[int, int], ...]  # (status bit, scalar boolean node)
     dt: float | None
+    settling_steps: int = 0  # that take it from the initial state to the equilibrium of a constant input
 
     @property
     def dtype(self) -> Type:
@@ -160,8 +173,10 @@ def widest(types: Sequence[Type]) -> Type:
 def result_size(op: str, sizes: Sequence[int], value: Array) -> int:
     if op in REDUCTIONS:
         return 1
+    if op == "column":
+        return sizes[0]
     if op == "apportion":
         return int(value.max()) + 1
-    if op in ("affine", "lookup"):
+    if op in ("affine", "squares", "lookup", "interpolate"):
         return sizes[1]
     return len(value) if op in (*SOURCES, "gather") else np.broadcast_shapes(*sizes)[0]

@@ -5,16 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.program import SOURCES, Node, State, Type, formats
-from lmssn_codegen.lowering import functions
-from lmssn_codegen.lowering.fixed_arithmetic import Fixed, FixedArithmetic, power_above
+from lmssn_codegen.lowering.fixed_arithmetic import Fixed, power_above
+from lmssn_codegen.lowering.fixed_functions import FixedFunctions
 from lmssn_codegen.lowering.intervals import Interval, exact
 
 
-class FixedLowering(FixedArithmetic):
-    fraction_start = 0.0
-
+class FixedLowering(FixedFunctions):
     @cached_property
     def _factors(self) -> set[int]:
         """Step nodes that are only ever multiplied. Rounding those at once lets whole vectors be stored as words."""
@@ -23,7 +20,7 @@ class FixedLowering(FixedArithmetic):
             viewed = node.op == "gather" or any(self.step.nodes[arg].op == "constant" for arg in node.args[:2])
             if node.op in ("gather", "add", "subtract", "multiply") and viewed:
                 summed.update(node.args if position in summed else ())
-            elif node.op not in ("multiply", "affine", "apportion"):
+            elif node.op not in ("multiply", "affine", "squares", "apportion"):
                 summed.update(node.args)
         return set(range(len(self.step.nodes))) - summed
 
@@ -48,11 +45,15 @@ class FixedLowering(FixedArithmetic):
         return Fixed.of(None, 0, value, 1)
 
     def state(self) -> Fixed:
-        """A state is a double word, so that the small increments of a slow one are not rounded away."""
-        state = next(state for state in self.step.states if state.node == self.position)
+        """A model's state is a double word, so that the small increments of a slow one are not rounded away."""
+        state = self.state_at(self.position)
         if state.inputs:
             type: Type = self.dtype
             lsb, offset = (values[list(state.inputs)] for values in formats(self.step.inputs))
+        elif state.width != "double word":
+            type, offset = self.dtype, np.zeros(self.current.size)
+            exponent = power_above(np.abs(state.limits).max(axis=0)) - (np.iinfo(type).bits - 1)
+            lsb = 2.0 ** (exponent * (state.width == "word"))
         else:
             type = "int32" if self.word == 16 else "int64"
             lsb = 2.0 ** self.decide(power_above(np.abs(state.limits).max(axis=0)) - (2 * self.word - 4))
@@ -61,13 +62,14 @@ class FixedLowering(FixedArithmetic):
         initial = exact(np.rint((self.current.value - offset) / lsb).clip(-largest, largest))
         return Fixed(self.emit("state", value=initial, name=self.current.name, type=type), lsb, offset)
 
+    def stored(self, x: Fixed, state: Fixed) -> Fixed:
+        info = np.iinfo(self.nodes[self.node_of(state)].type)
+        return self.converted(x, state.lsb, state.offset, int(info.min), int(info.max))
+
     def store(self, state: State) -> State:
-        stored = self.lowered[state.node]
-        info = np.iinfo(self.nodes[self.node_of(stored)].type)
-        following = self.converted(self.lowered[state.next], stored.lsb, stored.offset, int(info.min), int(info.max))
-        return replace(
-            state, node=self.node_of(stored), next=self.node_of(following), lsb=stored.lsb, offset=stored.offset
-        )
+        held = self.lowered[state.node]
+        following = self.node_of(self.lowered[state.next])
+        return replace(state, node=self.node_of(held), next=following, lsb=held.lsb, offset=held.offset)
 
     def rounded_output(self, y: Fixed) -> Fixed:
         """With room beyond the type's range, so that a later comparison can tell when that is passed."""
@@ -97,7 +99,27 @@ class FixedLowering(FixedArithmetic):
         )
         lsb = 2.0 ** self.decide(exponent + self.spare)
         constants = self.integers(matrix / lsb[:, None], weights.name), self.integers(offset / lsb, offsets.name)
-        return Fixed.of(self.emit("affine", *constants, self.node_of(x)), lsb, 0, len(lsb))
+        node = self.emit("affine", *constants, self.node_of(x))
+        if self.position in self._factors or sum(each.args.count(self.position) for each in self.step.nodes) == 1:
+            self.read_once.add(node)
+        return Fixed.of(node, lsb, 0, len(lsb))
+
+    def squares(self, weights: Fixed, offsets: Fixed, x: Fixed) -> Fixed:
+        """The terms of a row share an LSB, so that their squares add up without a shift."""
+        x, bits = self._as_operand(self.variable(x)), self.word - 1
+        matrix, offset = weights.offset * x.lsb, offsets.offset + weights.offset * x.offset
+        reach = np.linalg.norm(np.abs(matrix) * self.magnitude(x) + np.abs(offset), axis=1, keepdims=True)
+        lsb = 2.0 ** self.decide(power_above(reach + 1e-30) - bits + self.spare)
+        scaled = self.integers(matrix / lsb * 2**bits, weights.name)
+        starts, squares = self.integers((offset / lsb + 0.5) * 2**bits, offsets.name), list[int]()
+        for i in range(len(x.lsb)):
+            element = self.emit("gather", self.node_of(x), value=[i])
+            product = self.emit("multiply", self.emit("column", scaled, value=[i]), element)
+            term = self.emit("add", product, self.emit("column", starts, value=[i]))
+            term = self.emit("shift_right", term, self.integers(bits))
+            square = self.emit("multiply", term, term)
+            squares.append(self.emit("add", squares[-1], square) if squares else square)
+        return Fixed.of(squares[-1], lsb[:, 0] ** 2, 0, len(lsb))
 
     def _as_operand(self, x: Fixed) -> Fixed:
         """Spend the word on the range in use, wherever the user's signal list has put that."""
@@ -172,8 +194,13 @@ class FixedLowering(FixedArithmetic):
         return Fixed.of(self.emit("sum", self.node_of(x)), x.lsb[0], x.offset.sum(), 1)
 
     def max(self, x: Fixed) -> Fixed:
-        [x] = self.aligned([self._plain(x)], across_elements=True)
+        x = self._plain(x)
+        x = x if self.decide(np.ptp(x.lsb) == 0) else self.aligned([x], across_elements=True)[0]
         return Fixed.of(self.emit("max", self.node_of(x)), x.lsb[0], 0, 1)
+
+    def absolute(self, x: Fixed) -> Fixed:
+        x = self._plain(x)
+        return replace(x, node=self.emit("absolute", self.node_of(x)))
 
     def invalid(self, u: Fixed) -> Fixed:
         return self._boolean("less", self.node_of(u), self.integers(-np.iinfo(self.dtype).max))
@@ -216,22 +243,3 @@ class FixedLowering(FixedArithmetic):
         info = np.iinfo(self.nodes[self.node_of(x)].type)
         raw = exact(np.rint(((constant.offset - x.offset) / x.lsb).clip(-1e19, 1e19))).clip(info.min, info.max)
         return self.emit("constant", value=raw, name=constant.name, type=self.nodes[self.node_of(x)].type)
-
-    def grid(self) -> functions.Grid:
-        return functions.COARSE if self.word == 16 else functions.FINE
-
-    def locate(self, x: Fixed, low: float, high: float, step: float) -> tuple[int, int, Fixed]:
-        bits, size = self.word - 3, len(x.lsb)
-        first, last = round(low / step), round(high / step)
-        lsb = np.full(size, step / 2**bits)
-        x = self.converted(x, lsb, np.zeros(size), first << bits, (last << bits) - 1, rounding=False)
-        row, fraction = (self.emit(op, self.node_of(x), self.integers(bits)) for op in ("shift_right", "low_bits"))
-        return row, first, Fixed.of(fraction, 2.0**-bits, 0, size)
-
-    def table(self, coefficients: Array) -> tuple[int, Array]:
-        lsb = 2.0 ** (power_above(np.abs(coefficients).max(axis=0) * 1.001) - (self.word - 1))
-        return self.integers(coefficients / lsb), lsb
-
-    def lookup(self, table: tuple[int, Array], column: int, row: int, first: int) -> Fixed:
-        node = self.emit("lookup", table[0], row, value=[column, first])
-        return Fixed.of(node, table[1][column], 0, self.nodes[row].size)

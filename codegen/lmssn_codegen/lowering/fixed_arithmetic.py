@@ -55,6 +55,7 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         self.dtype, self.wide, self.spare = dtype, wide, spare
         self.intervals: list[Interval] = []
         self.decisions: list[Any] = []
+        self.read_once: set[int] = set()  # affine nodes whose result has one use
         self._emitted: dict[Any, int] = {}
         self._replay: Iterator[Any] | None = None if replay is None else iter(replay)
 
@@ -111,7 +112,10 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         """Give a constant a node."""
         if x.node is not None:
             return x
-        lsb = 2.0 ** self.decide(power_above(x.offset) - (2 * self.word - 4))
+        exponent = power_above(x.offset) - (2 * self.word - 4)
+        # A constant of the equations, such as 1 or 1/32, needs no more bits than it has.
+        exact_at = next((-n for n in range(9) if not x.name and not (x.offset * 2**n % 1).any()), None)
+        lsb = 2.0 ** self.decide(exponent if exact_at is None else np.maximum(exponent, exact_at))
         return Fixed.of(self.integers(x.offset / lsb, x.name), lsb, 0, len(lsb))
 
     def shifted(self, x: Fixed, bits: Array, *, rounding: bool = True) -> Fixed:
@@ -119,13 +123,22 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         node, (right, left) = self.node_of(x), np.maximum([bits, -bits], 0)
         if right.any():
             if rounding:
-                node = self.emit("add", node, self.integers(np.floor(2.0 ** (np.minimum(right, 62) - 1))))
+                node = self._plus(node, np.floor(2.0 ** (np.minimum(right, 62) - 1)))
             # A shift by all bits is undefined in C, and one by all but the sign bit has the same result.
             most = max(32, np.iinfo(self.nodes[node].type).bits) - 1
             node = self.emit("shift_right", node, self.integers(np.minimum(right, most)))
         if left.any():
             node = self.emit("multiply", node, self.integers(2.0**left))
         return Fixed(node, x.lsb * 2.0**bits, x.offset)
+
+    def _plus(self, position: int, constant: Array) -> int:
+        """An affine map that nothing else reads takes a constant into its offsets."""
+        node = self.nodes[position]
+        if node.op != "affine" or position not in self.read_once:
+            return self.emit("add", position, self.integers(constant))
+        offsets = self.nodes[node.args[1]]
+        raised = self.emit("constant", value=offsets.value + exact(constant), name=offsets.name)
+        return self.emit("affine", node.args[0], raised, node.args[2])
 
     def narrowed(self, x: Fixed, *, fill: bool = False) -> Fixed:
         """Round to a word. With `fill`, elements that use little of it are scaled up."""
@@ -146,8 +159,9 @@ class FixedArithmetic(Lowering[Fixed], ABC):
 
     def scaled(self, x: Fixed, unit: Array) -> Fixed:
         """Multiply so that each LSB becomes `unit` times a power of two."""
-        x = self.narrowed(x)
-        lsb = unit * 2.0 ** self.decide(power_above(x.lsb / unit) - (self.word - 1 - self.spare))
+        x = self.narrowed(x, fill=True)
+        exponent = power_above(x.lsb / unit) - (self.word - 1 - self.spare)
+        lsb = unit * 2.0 ** self.decide(np.full_like(exponent, exponent.max()) if np.ptp(exponent) <= 2 else exponent)
         return Fixed(self.emit("multiply", self.node_of(x), self.integers(x.lsb / lsb, "scale")), lsb, x.offset)
 
     def centred(self, x: Fixed, offset: ArrayLike = 0.0) -> Fixed:

@@ -1,66 +1,104 @@
 """Lowering to IEEE float32 or float64: each operation rounds once, in the order of the step program."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import CheckError
 from lmssn_codegen.ir.program import Node, Program, State, Type
-from lmssn_codegen.lowering import functions
 from lmssn_codegen.lowering.base import Lowering
 
 
-class FloatLowering(Lowering[int]):
-    fraction_start = -0.5
+@dataclass(frozen=True)
+class _Pade:
+    """exp(x) = (p(t) / p(-t))^(2^squarings) with t = x / 2^squarings."""
 
+    degree: int
+    squarings: int
+    reach: int  # exp(-reach) is below the precision
+
+
+_PADE = {"float32": _Pade(3, 3, 17), "float64": _Pade(7, 4, 38)}
+
+
+class FloatLowering(Lowering[int]):
     def __init__(self, step: Program, dtype: Type) -> None:
         super().__init__(step)
-        self.dtype = dtype
+        self.dtype, self._pade = dtype, _PADE[dtype]
 
     def lower(self, node: Node, operands: list[int]) -> int:
-        if node.op in ("sigmoid", "tanh", "exp"):
+        if node.op in ("sigmoid", "tanh", "exp", "squares", "stored"):
             return super().lower(node, operands)
-        value = self._rounded(node.value) if node.op in ("constant", "state") else node.value
-        return self.append(node.op, tuple(operands), "bool" if node.type == "bool" else self.dtype, value, node.name)
+        if node.op in ("constant", "state"):
+            return self._constant(node.value, node.name, node.op)
+        return self.append(
+            node.op, tuple(operands), "bool" if node.type == "bool" else self.dtype, node.value, node.name
+        )
 
-    def _rounded(self, values: ArrayLike) -> Array:
+    def _constant(self, values: ArrayLike, name: str = "", op: str = "constant") -> int:
         if np.abs(values).max() > np.finfo(self.dtype).max:
-            raise CheckError(f"{self.current.name or 'a constant'} of the model is too large for {self.dtype}")
-        return np.asarray(values, self.dtype).astype(float) + 0.0
+            raise CheckError(f"{name or 'a constant'} of the model is too large for {self.dtype}")
+        return self.append(op, (), self.dtype, np.array(values, self.dtype, ndmin=1).astype(float) + 0.0, name)
 
-    def grid(self) -> functions.Grid:
-        return functions.FINE if self.dtype == "float32" else functions.DOUBLE
+    def _apply(self, op: str, *args: int) -> int:
+        return self.append(op, args, self.dtype)
 
-    def locate(self, x: int, low: float, high: float, step: float) -> tuple[int, int, int]:
-        clamped = self.append("clamp", (x, self.literal(low), self.literal(high)), self.dtype)
-        steps = self.multiply(clamped, self.literal(1 / step))
-        # Beside a number this large, the last bit of a float is worth one: adding it rounds to a whole number.
-        large = self.literal(1.5 * 2.0 ** np.finfo(self.dtype).nmant)
-        nearest = self.append("subtract", (self.add(steps, large), large), self.dtype)
-        return nearest, round(low / step), self.append("subtract", (steps, nearest), self.dtype)
+    def squares(self, weights: int, offsets: int, x: int) -> int:
+        def distance(i: int) -> int:
+            weight, offset = (self.append("column", (table,), self.dtype, [i]) for table in (weights, offsets))
+            return self._apply(
+                "add", offset, self._apply("multiply", weight, self.append("gather", (x,), self.dtype, [i]))
+            )
 
-    def table(self, coefficients: Array) -> int:
-        return self.append("constant", (), self.dtype, self._rounded(coefficients))
+        distances = map(distance, range(self.nodes[x].size))
+        return reduce(partial(self._apply, "add"), (self._apply("multiply", each, each) for each in distances))
 
-    def lookup(self, table: int, column: int, row: int, first: int) -> int:
-        return self.append("lookup", (table, row), self.dtype, [column, first])
+    def stored(self, x: int, _: int) -> int:
+        return self._canonical(x) if self.state_at(self.current.args[1]).is_signed else x
 
-    def literal(self, value: float) -> int:
-        return self.append("constant", (), self.dtype, [float(value)])
+    def exp(self, x: int) -> int:
+        floor = self._constant(-self._pade.reach)
+        floored = self._apply("select", self.append("less", (floor, x), "bool"), x, floor)
+        return self._powered(self._apply("divide", *self._fraction(floored, 1)))
 
-    def add(self, a: int, b: int) -> int:
-        return self.append("add", (a, b), self.dtype)
+    def sigmoid(self, x: int) -> int:
+        up, down = map(self._powered, self._fraction(self._within(x, self._pade.reach), 1))
+        return self._apply("divide", up, self._apply("add", up, down))
 
-    def multiply(self, a: int, b: int) -> int:
-        return self.append("multiply", (a, b), self.dtype)
+    def tanh(self, x: int) -> int:
+        up, down = map(self._powered, self._fraction(self._within(x, self._pade.reach / 2), 2))
+        return self._apply("divide", self._apply("subtract", up, down), self._apply("add", up, down))
+
+    def _within(self, x: int, reach: float) -> int:
+        return self._apply("clamp", x, self._constant(-reach), self._constant(reach))
+
+    def _fraction(self, x: int, factor: float) -> tuple[int, int]:
+        """The numerator and the denominator of exp(factor * x), before the squarings."""
+        n, scale = self._pade.degree, factor / 2**self._pade.squarings
+        coefficients = [math.comb(n, k) / math.perm(2 * n, k) * scale**k for k in range(n + 1)]
+        square = self._apply("multiply", x, x)
+
+        def horner(values: list[float]) -> int:
+            if len(values) == 1:
+                return self._constant(values[0])
+            return self._apply("add", self._constant(values[0]), self._apply("multiply", horner(values[1:]), square))
+
+        even, odd = horner(coefficients[::2]), self._apply("multiply", horner(coefficients[1::2]), x)
+        return self._apply("add", even, odd), self._apply("subtract", even, odd)
+
+    def _powered(self, x: int) -> int:
+        for _ in range(self._pade.squarings):
+            x = self._apply("multiply", x, x)
+        return x
 
     def node_of(self, number: int) -> int:
         return number
 
     def store(self, state: State) -> State:
-        return replace(state, node=self.lowered[state.node], next=self._canonical(self.lowered[state.next]))
+        return replace(state, node=self.lowered[state.node], next=self.lowered[state.next])
 
     def output(self) -> int:
         return self._canonical(self.lowered[self.step.output])
@@ -70,4 +108,8 @@ class FloatLowering(Lowering[int]):
         node = self.nodes[position]
         if node.op == "gather":
             return self.append("gather", tuple(map(self._canonical, node.args)), node.type, node.value)
-        return position if node.op in ("state", "constant") else self.append("canonical", (position,), node.type)
+        return (
+            position
+            if node.op in ("state", "constant", "canonical")
+            else self.append("canonical", (position,), node.type)
+        )

@@ -46,6 +46,8 @@ def _bounds(node: Node, operands: Sequence[Interval]) -> tuple[ArrayLike, ArrayL
         case "gather", *_:
             low, high = (np.concatenate(ends)[node.value] for ends in zip(*operands, strict=True))
             return low, high
+        case "column", table:
+            return table.low[:, node.value[0]], table.high[:, node.value[0]]
         case "add", a, b:
             return a.low + b.low, a.high + b.high
         case "subtract", a, b:
@@ -60,6 +62,8 @@ def _bounds(node: Node, operands: Sequence[Interval]) -> tuple[ArrayLike, ArrayL
             return a.low >> n.low, a.high >> n.low
         case "low_bits", _, n:
             return 0, (1 << n.low) - 1
+        case "absolute", a:
+            return 0, a.magnitude
         case "select", _, a, b:
             return _hull([*a, *b])
         case "clamp", a, low, high:
@@ -67,6 +71,8 @@ def _bounds(node: Node, operands: Sequence[Interval]) -> tuple[ArrayLike, ArrayL
         case "lookup", table, _:
             column = table.low[:, node.value[0]]
             return column.min(), column.max()
+        case "interpolate", table, _:
+            return table.low.min(), table.high.max()
         case "apportion", _, one:  # a share of a part is no larger than the part
             return 0, one.high
         case "max", a:
@@ -100,6 +106,10 @@ def prove(program: Program) -> list[Interval]:
         elif node.op == "lookup":
             table, row = operands
             safe &= row.low.min() >= node.value[1] and row.high.max() < node.value[1] + len(table.low)
+        elif node.op == "interpolate":
+            (table, x), (bits, first) = operands, map(int, node.value)
+            safe &= x.low.min() >> bits >= first and x.high.max() >> bits < first + len(table.low) - 1
+            safe &= table.fits("int16") and x.fits("int32") and bits < 15
         elif node.op in ("shift_right", "low_bits"):
             safe &= operands[1].low.min() >= 0 and operands[1].high.max() < np.iinfo(arithmetic).bits
         if not safe:

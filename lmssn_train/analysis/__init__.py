@@ -1,0 +1,1 @@
+"""What a model does, beyond one simulation: equilibria, stability and residuals."""

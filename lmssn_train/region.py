@@ -1,0 +1,57 @@
+"""The trained region: the box around the inputs, with the corners cut off that the data never came near."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+
+_MOST_FACES = 12
+_SAMPLES, _DIRECTIONS = 6000, 32
+_OUTLIERS = 1e-3  # the share of the training samples that a face may cut off ...
+_MARGIN = 0.03  # ... before it moves out by this share of the data's extent across it
+
+
+def faces(records: Sequence[Array]) -> Array:
+    """Rows f such that f @ u <= 1 holds for the standardised inputs u of the records.
+
+    A face is chosen to cut off as many made-up points as it can. Each is a sample with one input taken from another.
+    """
+    random = np.random.default_rng(0)
+    data = np.vstack([record[:: 1 + sum(map(len, records)) // 200_000] for record in records]).astype(np.float32)
+    real = data[random.permutation(len(data))[:_SAMPLES]]
+    made_up, rows = real.copy(), np.arange(len(real))
+    swapped = random.integers(data.shape[1], size=len(real))
+    made_up[rows, swapped] = real[random.permutation(len(real)), swapped]
+    whitening = np.linalg.pinv(real.T @ real / len(real) + 1e-6 * np.eye(data.shape[1]))
+
+    # The count does not depend on the data, so that a retrained model fits the code of an earlier one.
+    count = 0 if data.shape[1] == 1 else min(max(data.shape[1] - 1, 4), _MOST_FACES)
+    found = np.empty((0, data.shape[1]))
+    for _ in range(count):
+        outward = made_up @ whitening  # towards each point, in the data's own metric
+        unusual = np.abs(np.sum(outward * made_up, axis=1)) + 1e-9
+        directions = outward[random.choice(len(made_up), 3 * _DIRECTIONS, p=unusual / unusual.sum())]
+        for step in (0.4, 0.2, 0.1, 0.05, 0):
+            scaled = _touching(directions, real)
+            cut_off = np.count_nonzero(scaled @ made_up.T > 1, axis=1)
+            best = scaled[np.argsort(-cut_off, kind="stable")[:4]]
+            nudges = random.normal(0, step / np.sqrt(data.shape[1]), (_DIRECTIONS // 4, *best.shape))
+            directions = np.vstack([best, *(best + nudges * np.linalg.norm(best, axis=1, keepdims=True))])
+        inside = made_up @ best[0] <= 1
+        found, made_up = np.vstack([found, best[0]]), made_up[inside] if inside.any() else made_up
+    return _touching(found, data).astype(float)
+
+
+def relation(face: Array, names: Sequence[str]) -> str:
+    """What lies beyond a face, in words."""
+    leading = [i for i in np.argsort(-np.abs(face), kind="stable")[:3] if abs(face[i]) >= 0.3 * np.abs(face).max()]
+    return " with ".join(f"{'high' if face[i] > 0 else 'low'} {names[i]}" for i in leading)
+
+
+def _touching(directions: Array, data: Array) -> Array:
+    """Scale each direction so that 1 is just beyond the data."""
+    projections, rank = directions.astype(np.float32) @ data.T, int(_OUTLIERS * len(data))
+    projections.sort(axis=1)
+    low, high = projections[:, rank], projections[:, -1 - rank]
+    return directions / (np.maximum(high, 0) + _MARGIN * (high - low) + 1e-6)[:, None]
