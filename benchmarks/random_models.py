@@ -21,7 +21,7 @@ def random_lmssn(local_models, *, n_inputs=6, n_outputs=1, order=2, delays=(), h
     extent = np.outer([-2, 2], np.ones(order + n_inputs))
     for number, (network, count) in enumerate(zip(model.networks, local_models, strict=False)):
         for existing in range(1, count if network.splitting else 0):
-            parent, axis = random.integers(existing), random.integers(len(network.splitting))
+            parent, axis = int(random.integers(existing)), random.integers(len(network.splitting))
             if model.partition == "lolimot":
                 network = network.halved(parent, axis, extent)
             else:

@@ -24,10 +24,6 @@ class TrainingData:
     def samples(self) -> int:
         return sum(map(len, self.records))
 
-    @property
-    def can_validate(self) -> bool:
-        return any(section.weights.any() for section in (*self.held_out, *self.validation))
-
     def with_delays(self, delays: Sequence[int]) -> "TrainingData":
         def shifted(records: Sequence[Section]) -> list[Section]:
             return [replace(record, inputs=delayed(record.inputs, delays, record.inputs[0])) for record in records]
@@ -45,11 +41,11 @@ class TrainingData:
             held.append(record.only(out))
         return TrainingData(kept, held)
 
-    def thinned(self, samples: int) -> "TrainingData":
-        """About that many samples: every so many records, each cut short if need be."""
-        if self.samples <= samples:
+    def thinned(self, samples: int, records: int = 200) -> "TrainingData":
+        """About that many samples, in at most that many records: every so many, each cut short if need be."""
+        if self.samples <= samples and len(self.records) <= records:
             return self
-        step = max(1, min(self.samples // samples, len(self.records) // 8))
+        step = max(1, min(self.samples // samples, len(self.records) // 8), -(-len(self.records) // records))
         share = min(1.0, step * samples / self.samples)
 
         def cut(records: Sequence[Section]) -> list[Section]:

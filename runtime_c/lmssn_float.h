@@ -15,9 +15,10 @@
 #error "This code needs each operation rounded to its own type (FLT_EVAL_METHOD 0)."
 #endif
 
-/* A fused multiply-add rounds once where the reference rounds twice. GCC ignores the standard pragma. */
+/* A fused multiply-add rounds once where the reference rounds twice. GCC ignores the standard pragma,
+ * and the vectoriser of GCC 12 fuses even against its own. */
 #if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize("fp-contract=off")
+#pragma GCC optimize("fp-contract=off", "no-tree-vectorize")
 #else
 #pragma STDC FP_CONTRACT OFF
 #endif

@@ -24,7 +24,7 @@ _LONGEST_DELAY = 120
 _ONSETS = (0.01, 0.08)  # shares of an impulse response's energy that a dead time may cut off
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Linear:
     order: int
     matrix: Array  # [[A, B, o], [C, D, p]], with uncorrelated states of zero mean and unit variance

@@ -13,7 +13,7 @@ from lmssn_train.options import FitOptions
 # The penalty, in units of `Noise.weight`, on the squared standardised weights ...
 LOCAL_PRECISION = 20.0  # ... of a local model around the mean of its equation,
 SPLIT_PRECISION = 0.15  # ... of a split, and
-MEAN_PRECISION = 40.0  # ... of a local model around zero, which makes states forget.
+MEAN_PRECISION = 20.0  # ... of that mean around zero, which makes states forget.
 NEGLIGIBLE = 1e-4  # a weight that L1 has removed
 
 
@@ -30,15 +30,18 @@ class Noise:
         return self.variance * self.memory**0.5
 
     @classmethod
-    def of(cls, errors: list[Array], count: int) -> "Noise":
+    def of(cls, errors: list[Array], count: int, threshold: float) -> "Noise":
+        """Beyond the threshold of a robust loss, an error pulls no harder and adds no curvature."""
+        inside = 1 - sum(np.count_nonzero(np.abs(series) > threshold) for series in errors) / (count + 1)
         lags = max(2, min(max(map(len, errors)) // 2, count // 20))
         sums = np.zeros(lags)
         for series in errors:
-            spectrum = np.abs(np.fft.rfft(series, 1 << (len(series) + lags).bit_length(), axis=0)) ** 2
+            pulls = series.clip(-threshold, threshold)
+            spectrum = np.abs(np.fft.rfft(pulls, 1 << (len(series) + lags).bit_length(), axis=0)) ** 2
             sums += np.fft.irfft(spectrum.sum(axis=1))[:lags]
         correlation = sums / max(sums[0], 1e-300)
         end = int(np.argmax(correlation < 0.02)) or lags
-        return cls(max(sums[0] / count, 1e-24), max(1.0, 2 * correlation[:end].sum() - 1))
+        return cls(max(sums[0] / count / inside, 1e-24), max(1.0, 2 * correlation[:end].sum() - 1))
 
 
 def prior(objective: Objective, estimate: Estimate[Simulator], noise: Noise, options: FitOptions) -> Prior:
@@ -49,7 +52,7 @@ def prior(objective: Objective, estimate: Estimate[Simulator], noise: Noise, opt
     for equation in np.unique(simulator.wiring.equation):
         numbers = simulator.local_numbering[simulator.wiring.equation == equation].T
         models = numbers.shape[1]
-        block = LOCAL_PRECISION * (np.eye(models) - 1 / models) + MEAN_PRECISION * np.eye(models)
+        block = LOCAL_PRECISION * (np.eye(models) - 1 / models) + MEAN_PRECISION / models**2
         np.add.at(matrix, (numbers[:, :, None], numbers[:, None]), weight * block)
     if not simulator.model.hard:
         splits = simulator.numbering[: len(simulator.wiring.parent)]
@@ -68,7 +71,7 @@ def _disagreement(objective: Objective, estimate: Estimate[Simulator]) -> Array:
     def accumulate(batch: list[int]) -> Array:
         total = np.zeros((len(simulator.parameters) + 1,) * 2)
         for index in batch:
-            for stretch, _, _ in objective.stretches(simulator, index, estimate.initial_states[index]):
+            for stretch, *_ in objective.stretches(simulator, index, estimate.initial_states[index]):
                 for equation in np.unique(equations):
                     rows, z = np.flatnonzero(equations == equation), stretch.features.astype(float)
                     weighted, numbers = stretch.gains[:, rows, None] * z[:, None], simulator.local_numbering[rows]

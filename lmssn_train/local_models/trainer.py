@@ -69,13 +69,7 @@ class Trainer:
             held_errors = self.data.held_out[index].errors(outputs) if self.data.held_out else np.zeros(1)
             deployed = simulator.simulate(record.inputs[:200], initial_state.copy())[0]
             x = np.vstack([states, deployed]).T.copy()
-            statistics = [
-                x.min(axis=1),
-                x.max(axis=1),
-                x.sum(axis=1),
-                np.sum(x**2, axis=1),
-                np.full(len(x), x.shape[1]),
-            ]
+            statistics = x.min(axis=1), x.max(axis=1), x.sum(axis=1), np.sum(x**2, axis=1), np.full(len(x), x.shape[1])
             return np.array(statistics), record.errors(outputs), held_errors
 
         statistics, errors, held_errors = zip(*self._free_runs.each(run), strict=True)
@@ -88,15 +82,22 @@ class Trainer:
         model = replace(simulator.model, limits=[low, high] + self.margin * spans).rescaled(centre, scale)
         rescaled = Estimate(Simulator(model), (estimate.initial_states - centre) / scale, estimate.damping)
 
-        noise = Noise.of(list(errors), self._free_runs.measurements)
-        initial_state, training_error = (initial_state - centre) / scale, float(np.sqrt(noise.variance))
+        threshold, measured = self._threshold(list(errors)), self._free_runs.measurements
+        noise = Noise.of(list(errors), measured, threshold)
+        initial_state = (initial_state - centre) / scale
+        training_error = self._error([(each, record.weights) for each, record in zip(errors, records, strict=True)])
         scored = [(each, held.weights) for each, held in zip(held_errors, self.data.held_out, strict=False)]
         scored += self._validate(rescaled.model, initial_state, training_error)
-        weight = sum(np.vdot(weights, weights) for _, weights in scored)
-        validation_error = float(np.sqrt(sum(np.vdot(each, each) for each, _ in scored) / weight)) if weight else None
+        validation_error = self._error(scored) if any(weights.any() for _, weights in scored) else None
         state_range = ([low, high] + _RANGE_TOLERANCE * spans - centre) / scale
         stage = Stage(model, initial_state, state_range, training_error, validation_error)
-        return Assessed(rescaled, stage, noise, self._threshold(list(errors)))
+        return Assessed(rescaled, stage, noise, threshold)
+
+    def _error(self, scored: list[tuple[Array, Array]]) -> float:
+        """From weighted errors and their weights. Under a robust loss it is the RMS that their mean size suggests."""
+        if self.options.loss == "squared":
+            return float(np.sqrt(sum(np.vdot(e, e) for e, _ in scored) / sum(np.vdot(w, w) for _, w in scored)))
+        return float(np.sqrt(np.pi / 2) * sum(np.abs(e).sum() for e, _ in scored) / sum(w.sum() for _, w in scored))
 
     def _validate(self, simulator: Simulator, guess: Array, error: float) -> list[tuple[Array, Array]]:
         """The errors and weights on each validation record, after its warm-up."""

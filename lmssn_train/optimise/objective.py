@@ -12,13 +12,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.optimise.sensitivity import Linearisation, Sensitivity, Terms
+from lmssn_train.optimise.sensitivity import Draw, Linearisation, Sensitivity, Terms
 
 Result = TypeVar("Result")
 
 _STRETCH = 2048  # samples linearised at once: memory does not grow with the record
 _BATCHES = 8  # fixed, so that sums are taken in the same order on any number of cores
-_ROWS_PER_PARAMETER = 100
+_ROWS_PER_PARAMETER = 60
+_LEAST_SHARE = 0.1
 _TRANSIENT = 64  # an initial state may show in these first samples only, so none of them is skipped
 
 
@@ -111,6 +112,8 @@ class Objective:
         self.measurements = int(sum(np.count_nonzero(section.weights) for section in sections))
         random = np.random.default_rng(0)
         self._draws = [random.random(len(section), np.float32) for section in sections]
+        for draws in self._draws:
+            draws[:_TRANSIENT] = -1
         count = min(_BATCHES, len(sections), 1 + self.samples // _STRETCH)
         self._batches: list[list[int]] = [[] for _ in range(count - count % 2 or 1)]
         loads = np.zeros(len(self._batches))
@@ -141,13 +144,13 @@ class Objective:
 
     def stretches(
         self, model: Trainable, index: int, initial_state: Array
-    ) -> Iterator[tuple[Linearisation, Array, Array]]:
+    ) -> Iterator[tuple[Linearisation, Array, Array, Draw]]:
         """Yield the linearised stretches of a section with the weights of their rows in the gradient and curvature.
 
         The curvature only steers the search, so a sample of the rows gives it. The gradient uses them all.
         """
         state = initial_state.copy()
-        share = min(1.0, max(0.15, _ROWS_PER_PARAMETER * len(model.parameters) / self.measurements))
+        share = min(1.0, max(_LEAST_SHARE, _ROWS_PER_PARAMETER * len(model.parameters) / self.measurements))
         for start in range(0, len(self.sections[index]), _STRETCH):
             rows = slice(start, start + _STRETCH)
             section = self.sections[index][rows]
@@ -156,9 +159,7 @@ class Objective:
             if self.threshold < np.inf:
                 kept = np.sqrt(self.threshold / np.maximum(np.abs(errors), self.threshold))
                 errors, weights = errors * kept, weights * kept
-            sampled = (self._draws[index][rows] < share) / np.sqrt(share)
-            sampled[: max(0, _TRANSIENT - start)] = 1
-            yield stretch, errors * weights, sampled[:, None] * weights
+            yield stretch, errors * weights, weights.copy(), Draw(share, self._draws[index][rows])
 
     def normal_equations(self, model: Trainable, initial_states: Array, *, curvature: bool = True) -> NormalEquations:
         count, order = len(model.parameters), model.order
@@ -170,8 +171,8 @@ class Objective:
             sensitivity = Sensitivity(model.terms, count, order, self.sections[0].outputs.shape[1])
             for index in batch:
                 sensitivity.restart()
-                for stretch, errors, weights in self.stretches(model, index, initial_states[index]):
-                    rows, gradient = sensitivity.advance(stretch, errors, weights * curvature)
+                for stretch, errors, weights, draw in self.stretches(model, index, initial_states[index]):
+                    rows, gradient = sensitivity.advance(stretch, errors, weights * curvature, draw)
                     total += rows.T @ rows
                     gradients[index] += gradient
                 borders[index], total[count:] = total[count:], 0

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.optimise.simd import kernel, multiply, padded
+from lmssn_train.optimise.simd import kernel, multiply, padded, tally
 
 # Keeps decaying sensitivities, and their products, clear of the slow subnormal range.
 FLOOR = 1e-15
+_MEMORY = 16_384  # samples over which the size of a column is judged
+_EVEN_CHANCE = 0.2  # that any row has, beside that of its leverage, which is 1 on average
 
 
 class Terms(NamedTuple):
@@ -22,6 +24,16 @@ class Terms(NamedTuple):
     parameter: Array
     gain: Array
     feature: Array
+
+
+class Draw(NamedTuple):
+    """A row is kept with the probability `share` times its leverage: what it adds to columns that were small so far.
+
+    An even draw misses the rare events, such as a fuel cut-off, that alone determine some of the parameters.
+    """
+
+    share: float
+    uniform: Array  # float32, per sample; below zero for a row that has to be kept
 
 
 @dataclass(frozen=True)
@@ -43,29 +55,29 @@ class Sensitivity:
         slots = terms.equation * width + terms.parameter
         self._terms = tuple(index.astype(np.uint32) for index in (slots, terms.gain, terms.feature))
         self._buffers = _aligned_zeros(2 * (order + outputs) * width).reshape(2, order + outputs, width)
+        self._seen = _aligned_zeros(2 * width).reshape(2, width)  # each column's recent sum of squares, and its inverse
         self._start = np.eye(order, width, parameters)
         self.restart()
 
     def restart(self) -> None:
         self._buffers[0, : len(self._start)] = self._start
 
-    def advance(self, stretch: Linearisation, errors: Array, row_weights: Array) -> tuple[Array, Array]:
-        """Return the rows of the Jacobian J whose weight is not zero, times that weight, and all of J.T @ errors."""
+    def advance(
+        self, stretch: Linearisation, errors: Array, weights: Array, draw: Draw | None = None
+    ) -> tuple[Array, Array]:
+        """Return the rows of the Jacobian J whose weight is not zero, times that weight, and all of J.T @ errors.
+
+        With a `draw`, the rows are thinned so that J.T @ J stays right on average, and `weights` change to match.
+        """
         width = self._buffers.shape[2]
-        rows = np.empty((np.count_nonzero(row_weights), width), np.float32)
+        rows = np.empty((np.count_nonzero(weights), width), np.float32)
         gradient = np.zeros(width, np.float32)
-        _advance(
-            self._buffers,
-            stretch.transitions,
-            stretch.gains,
-            stretch.features,
-            self._terms,
-            errors.astype(np.float32),
-            row_weights.astype(np.float32),
-            rows,
-            gradient,
+        step = stretch.transitions, stretch.gains, stretch.features
+        draw = draw or Draw(1.0, np.empty(0, np.float32))
+        kept = _advance(
+            self._buffers, step, self._terms, errors.astype(np.float32), weights, draw, self._seen, rows, gradient
         )
-        return rows[:, : self.columns], gradient[: self.columns]
+        return rows[:kept, : self.columns], gradient[: self.columns]
 
 
 def _aligned_zeros(count: int) -> Array:
@@ -77,18 +89,18 @@ def _aligned_zeros(count: int) -> Array:
 @kernel
 def _advance(
     buffers: Array,
-    transitions: Array,
-    gains: Array,
-    features: Array,
+    step: tuple[Array, Array, Array],
     terms: tuple[Array, Array, Array],
     errors: Array,
     row_weights: Array,
+    draw: Draw,
+    seen: Array,
     rows: Array,
     gradient: Array,
-) -> None:
-    slot, gain, feature = terms
+) -> int:
+    (transitions, gains, features), (slot, gain, feature) = step, terms
     samples, equations, order = transitions.shape
-    width = buffers.shape[2]
+    width, squares, inverse = buffers.shape[2], seen[0], seen[1]
     kept = 0
     for k in range(samples):
         after = buffers[1 - k % 2]
@@ -96,15 +108,23 @@ def _advance(
         flat, gains_now, features_now = after.flat, gains[k], features[k]
         for i in range(len(slot)):
             flat[slot[i]] += gains_now[gain[i]] * features_now[feature[i]]
+        if draw.share < 1 and k % 64 == 0:
+            for j in range(width):
+                squares[j] *= np.float32(1 - 64 / _MEMORY)
+                inverse[j] = np.float32(_MEMORY / width) / (squares[j] + np.float32(1e-12))
         for output in range(equations - order):
             row, error, weight = after[order + output], errors[k, output], row_weights[k, output]
             for j in range(width):
                 gradient[j] += error * row[j]
+            if draw.share < 1 and weight != 0 and draw.uniform[k] >= 0:
+                chance = min(1.0, draw.share * (_EVEN_CHANCE + tally(squares, row, inverse)))
+                weight = row_weights[k, output] = weight / np.sqrt(chance) if draw.uniform[k] < chance else 0
             if weight != 0:
                 for j in range(width):
-                    rows[kept, j] = weight * row[j]
+                    rows[kept, j] = np.float32(weight) * row[j]
                 kept += 1
     if samples % 2:
         for i in range(order):
             for j in range(width):
                 buffers[0, i, j] = buffers[1, i, j]
+    return kept

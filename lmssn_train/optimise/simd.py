@@ -83,6 +83,27 @@ def multiply(_: Any, out: Any, left: Any, right: Any, start: Any) -> Any:
 
 
 @intrinsic
+def tally(_: Any, squares: Any, row: Any, weights: Any) -> Any:
+    """`squares += row**2`, and return `weights @ row**2`, for `padded` float32 vectors."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums, source, factors = _arrays(context, builder, signature, values, 3)
+        vectors = _Vectors(builder, ir.FloatType(), 16)
+        total = cgutils.alloca_once_value(builder, vectors.constant(0))
+        builder.store(vectors.constant(0), total)
+        with vectors.steps(sums.nitems) as (offset, _):
+            square = builder.fmul(*[vectors.load(source, offset)] * 2)
+            vectors.store(builder.fadd(vectors.load(sums, offset), square), sums, offset)
+            builder.store(vectors.multiply_add(square, vectors.load(factors, offset), builder.load(total)), total)
+        lanes = [builder.extract_element(builder.load(total), ir.IntType(32)(lane)) for lane in range(16)]
+        while len(lanes) > 1:
+            lanes = list(map(builder.fadd, lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]))
+        return lanes[0]
+
+    return numba.float32(squares, row, weights), generate
+
+
+@intrinsic
 def sigmoids(_: Any, out: Any, arguments: Any, count: Any) -> Any:
     """`out[:count] = sigmoid(arguments[:count])` within 1e-14, for `padded` float64 vectors."""
 

@@ -8,7 +8,7 @@ from lmssn_train.local_models.growth import Growth
 from lmssn_train.local_models.trainer import Assessed
 
 _VICINITY = 1.005  # the smallest model within this factor of the lowest error is as good
-_PATIENCE, _PATIENCE_WHILE_LEARNING = 4, 6
+_PATIENCE, _PATIENCE_WHILE_LEARNING = 4, 10
 
 
 class Line:
@@ -42,7 +42,7 @@ class Line:
         stage = size.stage
         if stage.validation_error is not None:
             return stage.validation_error
-        count, parameters = self.trainer.objective.measurements / size.noise.memory, stage.dynamics.n_parameters
+        count, parameters = self._independent_samples(size), stage.dynamics.n_parameters
         bic = self._criterion == "bic"
         charge = parameters * np.log(count + 1) / count / 2 if bic else parameters / max(count - parameters - 1, 1e-9)
         return stage.training_error * float(np.exp(min(charge, 50)))
@@ -58,9 +58,16 @@ class Line:
 
     @property
     def has_levelled_off(self) -> bool:
-        """Validation error is not monotone, so growth goes on past a plateau, and longer while training error falls."""
-        since = len(self.scores) - 1 - self.chosen
+        """Validation error is not monotone, so growth goes on past a plateau.
+
+        It goes on for longer while the training error falls and there are more independent samples than parameters.
+        """
+        since, last = len(self.scores) - 1 - self.chosen, self.sizes[-1]
         if since < _PATIENCE:
             return False
-        learning = self.sizes[-1].stage.training_error < 0.96 * self.sizes[-1 - _PATIENCE].stage.training_error
-        return since >= _PATIENCE_WHILE_LEARNING or not learning
+        learning = last.stage.training_error < 0.97 * self.sizes[-1 - _PATIENCE].stage.training_error
+        supported = last.stage.dynamics.n_parameters < self._independent_samples(last)
+        return since >= _PATIENCE_WHILE_LEARNING or not (learning and supported)
+
+    def _independent_samples(self, size: Assessed) -> float:
+        return self.trainer.objective.measurements / size.noise.memory

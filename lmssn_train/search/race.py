@@ -13,13 +13,14 @@ from lmssn_train.model import Stage
 from lmssn_train.optimise.objective import OutOfTimeError, Workers
 from lmssn_train.options import FitOptions
 from lmssn_train.search.line import Line
-from lmssn_train.search.starts import WORTHWHILE, Delays, Starts
+from lmssn_train.search.starts import WORTHWHILE, Delays, Start, Starts
 from lmssn_train.training_data import FOLDS, TrainingData
 
 log = logging.getLogger("lmssn")
 
 _SHORT_DATA = 4_000  # samples; with fewer, one held-out fifth says too little
 _RACE_SPLITS, _BASES, _FINALISTS = 3, 3, 2
+_RACE_SAMPLES, _RACE_RECORDS = 300_000, 100  # starts race on no more than this
 _CLEARLY = 0.92  # a few splits say little about dead times, so it takes this much to overrule the impulse response
 _GAP = 1.03  # another finalist has little to add to one whose score is within this factor of its training error
 
@@ -54,14 +55,20 @@ class Search:
         self.began, self._deadline = began, np.inf
         self.stopped: str | None = None
         self.lines: list[Line] = []
+        self.racing = replace(self.starts, data=data.thinned(_RACE_SAMPLES, _RACE_RECORDS))
+        self.raced: dict[Start, Line] = {}
 
     def run(self, resumed: tuple[Stage, Delays] | None = None) -> Outcome:
         """Whenever it is stopped, the best model so far is the result."""
-        finalists = None
+        ranked: list[Start] = []
         with self._until(0.4):
-            finalists = [self._entered(self.starts.from_saved(*resumed))] if resumed else self._race()
+            if resumed:
+                self._entered(self.starts.from_saved(*resumed))
+            else:
+                ranked = self._race()
         with self._until(0.93):
-            for line in (finalists or sorted(self.lines, key=lambda each: each.promise))[:_FINALISTS]:
+            ranked = ranked or sorted(self.raced, key=lambda start: self.raced[start].promise)
+            for line in map(self._on_all_data, ranked[:_FINALISTS]) if ranked else self.lines[:1]:
                 self._grow(line)
                 if line.scores[line.chosen] < _GAP * line.sizes[line.chosen].stage.training_error:
                     break
@@ -95,31 +102,42 @@ class Search:
         log.info("trying %s: error %.4g", line.label, line.promise)
         return line
 
-    def _race(self) -> list[Line]:
+    def _race(self) -> list[Start]:
         """Settle the dead times, then the order, then rank the state bases."""
-        starts = self.starts
         log.info("fitting linear models")
+        starts = self.racing
         order, choices = starts.scan()
 
-        def entry(order: int, delays: Delays) -> tuple[Linear, Line]:
-            linear = starts.linear(order, delays)
-            return linear, self._entered(starts.from_linear(linear, delays, 0, refined=False))
+        def promise(start: Start) -> float:
+            if start not in self.raced:
+                self.raced[start] = self._entered(starts.from_linear(start))
+            return self.raced[start].promise
 
-        linear, line = entry(order, choices[0])
-        for delays in choices[1:]:
-            if (other := entry(order, delays))[1].promise < _CLEARLY * line.promise:
-                linear, line = other
+        def entry(order: int, delays: Delays) -> Start:
+            return Start(starts.linear(order, delays), delays)
+
+        best = entry(order, choices[0])
+        promise(best)
+        for other in (entry(order, delays) for delays in choices[1:]):
+            if promise(other) < _CLEARLY * promise(best):
+                best = other
                 break
-        while self.options.order is None and starts.allows(linear.order + 1):
-            if (other := entry(linear.order + 1, line.delays))[1].promise > WORTHWHILE * line.promise:
+        while self.options.order is None and starts.allows(best.linear.order + 1):
+            if promise(higher := entry(best.linear.order + 1, best.delays)) > WORTHWHILE * promise(best):
                 break
-            linear, line = other
+            best = higher
         if self.options.model == "linear":
-            return [line]
-        variants = [(basis, False) for basis in range(1, _BASES if linear.order > 1 else 0)]
-        variants += [(0, True)] if linear.unrefined and _BASES > 1 else []
-        others = [self._entered(starts.from_linear(linear, line.delays, basis, refined=r)) for basis, r in variants]
-        return sorted([line, *others], key=lambda each: each.promise)
+            return [best]
+        variants = [replace(best, basis=basis) for basis in range(1, _BASES if best.linear.order > 1 else 0)]
+        variants += [replace(best, refined=True)] if best.linear.unrefined else []
+        return sorted([best, *variants], key=promise)
+
+    def _on_all_data(self, start: Start) -> Line:
+        if self.racing.data is self.starts.data:
+            return self.raced[start]
+        line = self.starts.from_linear(start)
+        self.lines.append(line)
+        return line
 
     def _grow(self, line: Line) -> None:
         log.info("growing %s", line.label)
@@ -131,6 +149,9 @@ class Search:
     def _finished(self, line: Line) -> Stage:
         """Train the chosen size to the end, on the held-out blocks too. Validation records stay held out."""
         trainer, best = line.trainer, line.sizes[line.chosen]
+        if trainer.data.samples < self.all_data.samples:  # it raced on a part, and did better than any finalist
+            line = self.starts.from_saved(best.stage, line.delays)
+            trainer, best = line.trainer, line.sizes[0]
         if trainer.data.held_out:
             trainer = Trainer(self.all_data.with_delays(line.delays), self.options, self.workers, trainer.margin)
         before = trainer.assess(best.estimate).stage

@@ -19,11 +19,20 @@ from lmssn_train.options import FitOptions
 from lmssn_train.search.line import Line
 from lmssn_train.training_data import FOLDS, TrainingData
 
-WORTHWHILE = 0.97  # another state or a dead time has to lower the error by this factor
+WORTHWHILE = 0.97  # another state has to lower the error by this factor
+_ANY_GAIN = 0.998  # and a dead time that of a linear model by this one
 _HIGHEST_ORDER = 8  # that is tried unasked
 _INTEGRATOR_MARGIN = 2.0
 
 Delays = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Start:
+    linear: Linear
+    delays: Delays
+    basis: int = 0
+    refined: bool = False  # else growth starts from the linear model's first guess, where it has one
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,10 @@ class Starts:
         else:
             choices = [tuple(options.delays.get(name, 0) for name in self.names[0])]
         order = options.order or lowest_order(options)
+        if len(choices) > 1:
+            errors = {delays: error(options.order or 3, delays) for delays in choices}
+            without = errors[(0,) * len(choices[0])]
+            choices = [each for each in choices if errors[each] < _ANY_GAIN * without or not any(each)]
         if options.order is None:
             lowest = error(order, choices[0])
             for higher in range(order + 1, _HIGHEST_ORDER + 1):
@@ -62,9 +75,9 @@ class Starts:
                     order, lowest = higher, lower
         return order, choices
 
-    def from_linear(self, linear: Linear, delays: Delays, basis: int, *, refined: bool) -> Line:
-        """Unless `refined`, growth starts from the linear model's first guess, where it has one."""
-        source = linear if refined or self.options.model == "linear" else linear.unrefined or linear
+    def from_linear(self, start: Start) -> Line:
+        linear, delays, basis = start.linear, start.delays, start.basis
+        source = linear if start.refined or self.options.model == "linear" else linear.unrefined or linear
         model = source.in_basis(basis, self.options.seed, skeleton(self.options, linear.order, *self.names))
         if model.n_parameters > (self.options.max_parameters or limits.PARAMETERS):
             raise InputError(f"the linear model of order {linear.order} already has {model.n_parameters} parameters")

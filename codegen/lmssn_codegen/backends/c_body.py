@@ -73,9 +73,9 @@ class _Writer:
         self.declarations = {}
         for run in runs:
             (self.write_apportion if self.nodes[run[0]].op == "apportion" else self.write_run)(run)
-            for bit, flag in self.program.flags:
-                if flag in run:
-                    mask = f"{self.prefix.upper()}_STATUS_{Status(bit).name}"
+            for flag in run:
+                names = [Status(bit).name for bit, node in self.program.flags if node == flag]
+                if mask := " | ".join(f"{self.prefix.upper()}_STATUS_{name}" for name in names):
                     lines += [f"if ({self.stored[flag][0].text}) {{", f"    status |= {mask};", "}"]
         own = {position for run in runs for position in run}
         shared = {position for position in own if not self.schedule.final_readers(position) <= own}
@@ -171,7 +171,7 @@ class _Writer:
                 operands = {arg: (each := self.elements(arg))[index % len(each)] for arg, _ in outer}
                 lines += self.statements(run, names, operands, index)
             return
-        operands = {arg: self.in_loop(arg, reader) or self.copied(arg) for arg, reader in outer}
+        operands = {arg: self.in_loop(arg, reader) or self.copied(arg) for arg, reader in dict(outer[::-1]).items()}
         lines += self.loop(length, list(self.statements(run, names, operands, None)))
 
     def write_apportion(self, run: list[int]) -> None:
@@ -266,16 +266,12 @@ class _Writer:
         self.body.lines += ["", "/* Results */"]
         stores = [(f"state->{self.nodes[s.node].name}", self.nodes[s.node].type, s.next) for s in self.program.states]
         stores.append(("y", self.program.dtype, self.program.output))
-        order = {array: i for i, (array, _, _) in enumerate(stores)}
+        order = {array: i for i, (array, _, _) in enumerate(stores) if array not in self.in_place.values()}
         pending = []
         for array, type, position in stores:
             elements = self.elements(position)
             for i, x in enumerate(elements):
-                if (
-                    x.array in order
-                    and x.array not in self.in_place.values()
-                    and (order[x.array], x.index) < (order[array], i)
-                ):  # overwritten by then
+                if x.array in order and (order[x.array], x.index) < (order.get(array, -1), i):  # overwritten by then
                     elements[i] = Expression(self.fresh("earlier"), x.type)
                     self.body.lines.append(f"const {self.syntax.type(x.type)} {elements[i].text} = {x.text};")
             pending.append((array, type, elements))

@@ -94,6 +94,8 @@ class Syntax:
         texts = [self._operand(x) for x in operands]
         if condition:
             return Expression(f"{self._operand(condition)} ? {texts[0]} : {texts[1]}", common, True)
+        if op == "subtract" and operands[0].number == 0 and common[0] == "i":
+            return Expression(f"-{texts[1]}", common, True)
         if op == "multiply" and common[0] == "f":
             return Expression(" * ".join(texts), common, True, factors=(operands[0].text, operands[1].text))
         if op == "add" and operands[0].factors and not operands[1].factors:

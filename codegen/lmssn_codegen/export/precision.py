@@ -69,7 +69,10 @@ def lower(step: Program, reference: Reference, options: ExportOptions, earlier: 
     def fixed(wide: tuple[str, ...], replay: list[Any] | None = None) -> Lowered:
         lowering = FixedLowering(step, options.dtype, wide=wide, spare=int(options.calibratable), replay=replay)
         program = lowering.run()
-        prove(program)
+        try:
+            prove(program)
+        except CheckError as error:
+            raise CheckError(f"{error}; export it without --like" if earlier else str(error)) from error
         return Lowered(program, reference.error(program), Layout(wide, lowering.decisions), signal_formats(lowering))
 
     fixed_lsb = np.array([options.lsb.get(port.name, 0) for port in step.outputs])

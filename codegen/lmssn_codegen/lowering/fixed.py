@@ -97,8 +97,10 @@ class FixedLowering(FixedFunctions):
             power_above(reach * (1.001 + len(x.lsb) * 2.0**-self.word) + 1e-30) - (2 * self.word - 1),
             power_above(np.abs(matrix).max(axis=1) * 1.0001 + 1e-30) - (self.word - 1),
         )
+        if self.spare:  # after retraining, a small row may be as large as its neighbours
+            exponent = np.maximum(exponent, exponent.max() - 1)
         lsb = 2.0 ** self.decide(exponent + self.spare)
-        constants = self.integers(matrix / lsb[:, None], weights.name), self.integers(offset / lsb, offsets.name)
+        constants = self.integers(matrix / lsb[:, None], weights.name), self.offsets(offset / lsb, offsets.name)
         node = self.emit("affine", *constants, self.node_of(x))
         if self.position in self._factors or sum(each.args.count(self.position) for each in self.step.nodes) == 1:
             self.read_once.add(node)
@@ -111,7 +113,7 @@ class FixedLowering(FixedFunctions):
         reach = np.linalg.norm(np.abs(matrix) * self.magnitude(x) + np.abs(offset), axis=1, keepdims=True)
         lsb = 2.0 ** self.decide(power_above(reach + 1e-30) - bits + self.spare)
         scaled = self.integers(matrix / lsb * 2**bits, weights.name)
-        starts, squares = self.integers((offset / lsb + 0.5) * 2**bits, offsets.name), list[int]()
+        starts, squares = self.offsets((offset / lsb + 0.5) * 2**bits, offsets.name), list[int]()
         for i in range(len(x.lsb)):
             element = self.emit("gather", self.node_of(x), value=[i])
             product = self.emit("multiply", self.emit("column", scaled, value=[i]), element)
@@ -170,7 +172,7 @@ class FixedLowering(FixedFunctions):
         return Fixed.of(node, a.lsb * b.lsb, 0, self.nodes[node].size)
 
     def _plain(self, x: Fixed) -> Fixed:
-        return self.centred(self.binary(x))
+        return self.centred(self.reaching(self.binary(x), 0.0))
 
     def _factor(self, x: Fixed) -> Fixed:
         return self.narrowed(self._plain(x))
@@ -225,6 +227,11 @@ class FixedLowering(FixedFunctions):
 
     def clamp(self, x: Fixed, low: Fixed, high: Fixed) -> Fixed:
         x = self._ordered(x, self.current.size)
+        lowest, highest = np.array(self.intervals[self.node_of(x)], float) * x.lsb + x.offset
+        if self.decide(bool(((low.offset > highest) | (high.offset < lowest)).any())):
+            # An element that always saturates takes a value that its format may not hold.
+            x = self.reaching(x, lowest.clip(low.offset, high.offset))
+            x = replace(x, node=self.emit("add", self.node_of(x), self.integers(0), type="int64"))
         source = self.node_of(x)
         node = self.emit(
             "clamp", source, self._threshold(low, x), self._threshold(high, x), type=self.nodes[source].type

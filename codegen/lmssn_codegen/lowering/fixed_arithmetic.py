@@ -100,6 +100,11 @@ class FixedArithmetic(Lowering[Fixed], ABC):
     def integers(self, values: ArrayLike, name: str = "") -> int:
         return self.emit("constant", value=exact(np.rint(np.atleast_1d(np.asarray(values, float)))), name=name)
 
+    def offsets(self, values: ArrayLike, name: str) -> int:
+        """Unlike a factor, an offset is not scaled to fill its type, so a calibration may need far more of it."""
+        type: Type | None = ("int32" if self.word == 16 else "int64") if self.spare and name else None
+        return self.emit("constant", value=exact(np.rint(np.atleast_1d(values))), name=name, type=type)
+
     def node_of(self, number: Fixed) -> int:
         node = self.variable(number).node
         assert node is not None
@@ -137,7 +142,7 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         if node.op != "affine" or position not in self.read_once:
             return self.emit("add", position, self.integers(constant))
         offsets = self.nodes[node.args[1]]
-        raised = self.emit("constant", value=offsets.value + exact(constant), name=offsets.name)
+        raised = self.offsets(offsets.value.astype(float) + constant, offsets.name)
         return self.emit("affine", node.args[0], raised, node.args[2])
 
     def narrowed(self, x: Fixed, *, fill: bool = False) -> Fixed:
@@ -152,7 +157,7 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         """Make each LSB a positive power of two."""
         x = self.variable(x)
         if self.decide((np.abs(np.frexp(x.lsb)[0]) == 0.5).all() and (x.lsb < 0).all()):
-            return self.centred(x)
+            return self.centred(self.reaching(x, 0.0))
         if self.decide((np.frexp(x.lsb)[0] == 0.5).all()):
             return x
         return self.scaled(x, np.ones(len(x.lsb)))
@@ -164,6 +169,12 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         lsb = unit * 2.0 ** self.decide(np.full_like(exponent, exponent.max()) if np.ptp(exponent) <= 2 else exponent)
         return Fixed(self.emit("multiply", self.node_of(x), self.integers(x.lsb / lsb, "scale")), lsb, x.offset)
 
+    def reaching(self, x: Fixed, values: ArrayLike) -> Fixed:
+        """Drop low bits until a double word holds the distance from its offset to some values, on top of itself."""
+        reach = np.abs(np.subtract(values, x.offset) / x.lsb)
+        excess = power_above((reach + self.magnitude(x)) * 1.001) - (2 * self.word - 1)
+        return self.shifted(x, self.decide(np.maximum(excess, 0) * (reach > 0)), rounding=False)
+
     def centred(self, x: Fixed, offset: ArrayLike = 0.0) -> Fixed:
         """Move the difference between its offset and the given one into the integers, and make the LSBs positive."""
         node, lsb = self.node_of(x), np.abs(x.lsb)
@@ -171,9 +182,9 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         # Whole powers of two come from the equations, as in 1 - sigmoid, and not from training.
         name = "" if self.decide(np.isin(np.abs(np.frexp(difference)[0]), (0, 0.5)).all()) else "offset"
         if (x.lsb < 0).all():
-            node = self.emit("subtract", self.integers(difference, name), node)
+            node = self.emit("subtract", self.offsets(difference, name), node)
         elif self.decide(np.rint(difference).any()):
-            node = self.emit("add", node, self.integers(difference, name))
+            node = self.emit("add", node, self.offsets(difference, name))
         return Fixed.of(node, lsb, offset, len(lsb))
 
     def aligned(self, values: Sequence[Fixed], *, across_elements: bool = False) -> list[Fixed]:
@@ -206,7 +217,7 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         if not self.decide((np.frexp(x.lsb / lsb)[0] == 0.5).all()):
             # Values that will saturate anyway must not take bits from the others when x is rounded to a factor.
             ends = np.sort((np.outer([low - 2.0, high + 2.0], lsb) + offset - x.offset) / x.lsb, axis=0)
-            floor, ceiling = exact(ends.clip(-(2.0**62), 2.0**62))
+            floor, ceiling = exact(ends.clip(-(2.0**64), 2.0**64))
             x = self.scaled(self.saturated(x, floor, ceiling, name="saturation"), lsb)
         bits = self.decide(np.rint(np.log2(lsb / x.lsb)).astype(int))
         right, left = np.maximum([bits, -bits], 0)

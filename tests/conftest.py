@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import lmssn
+import plants
+from random_models import random_lmssn
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("LMSSN_DATA")
+    if not folder:
+        pytest.skip("LMSSN_DATA does not name a folder with the public measurements")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def model():
+    """Random weights, two outputs and a dead time."""
+    return random_lmssn([3, 2, 2, 1], n_inputs=3, n_outputs=2, delays=[0, 2])
+
+
+@pytest.fixture(scope="session")
+def fitted():
+    """A model of the simulated heater."""
+    return lmssn.fit(plants.heater(6000, seed=1), inputs="power,flow", outputs="temperature", order=2, max_splits=4)

@@ -1,0 +1,194 @@
+"""A file as people save it gives the values of the clean one."""
+
+import datetime
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from asammdf import MDF, Signal
+from scipy.io import savemat
+
+import lmssn
+from lmssn import InputError
+
+TIME = np.arange(30) / 10
+SPEED, NOX = 1000 + 50.25 * np.arange(30), np.round(np.sin(np.arange(30)) * 200, 3)
+HEADER = "time [s],speed [rpm],nox [ppm]"
+ROWS = [f"{t},{speed},{nox}" for t, speed, nox in zip(TIME, SPEED, NOX, strict=True)]
+CLEAN = "\n".join([HEADER, *ROWS, ""])
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def lines(*parts):
+    return "\n".join([*parts, ""])
+
+
+def with_time(spell):
+    start = datetime.datetime(2024, 1, 31, 23, 59, 59)
+    times = (spell(start + datetime.timedelta(seconds=t)) for t in TIME)
+    return lines(
+        "time,speed [rpm],nox [ppm]", *(f"{t},{row.partition(',')[2]}" for t, row in zip(times, ROWS, strict=True))
+    )
+
+
+TEXTS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": "  " + CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "decimal commas and tabs": GERMAN.replace(";", "\t"),
+    "quoted decimal commas": lines(*('"' + row.replace(";", '","') + '"' for row in GERMAN.splitlines())),
+    "thousands": lines(HEADER, *(f'{t},"{s:,}",{n}' for t, s, n in zip(TIME, SPEED, NOX, strict=True))),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows code page": ("Prüfstand 3, 20 °C\n" + GERMAN).encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.strip(),
+    "quotes": lines(*('"' + row.replace(",", '","') + '"' for row in CLEAN.splitlines())),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator in the rows": lines(HEADER, *(row + "," for row in ROWS)),
+    "blank rows": lines("", HEADER, *ROWS[:9], "", ",,", *ROWS[9:], ",,", ""),
+    "title": "Bench 3, run 17\nOperator: 4711\n\n" + CLEAN,
+    "separator hint": "sep=;\n" + GERMAN,
+    "comments": lines('# a "note', "% 1,2,3", HEADER, *ROWS[:9], "# warm", *ROWS[9:]),
+    "commented header": "# " + CLEAN,
+    "units row": lines("time,speed,nox", "s,rpm,ppm", *ROWS),
+    "bracketed units row": lines("time,speed,nox", "[s],[rpm],[ppm]", *ROWS),
+    "round brackets": CLEAN.replace("[", "(").replace("]", ")"),
+    "case and spaces": lines(" TIME [s] , Speed  [rpm] ,NOx [ppm] ", *(row.replace(",", " , ") for row in ROWS)),
+    "text column": lines(HEADER + ",remark", *(row + ',"fine, thanks"' for row in ROWS)),
+    "other order": lines(*(",".join(row.split(",")[::-1]) for row in CLEAN.splitlines())),
+    "milliseconds": lines(
+        "time [ms],speed [rpm],nox [ppm]", *(f"{100 * i},{r.partition(',')[2]}" for i, r in enumerate(ROWS))
+    ),
+    "iso timestamps": with_time(datetime.datetime.isoformat),
+    "german timestamps": with_time(lambda t: t.strftime("%d.%m.%Y %H:%M:%S.%f")),
+    "times of day": with_time(lambda t: t.strftime("%H:%M:%S.%f")),
+}
+
+
+def assert_right(frame, units=True):
+    np.testing.assert_allclose(frame["time"], TIME, atol=1e-9)
+    assert frame.iloc[:, 1:].to_numpy().T.tolist() == [SPEED.tolist(), NOX.tolist()]
+    assert not units or list(frame.attrs["units"].values()) == ["rpm", "ppm"]
+
+
+def written(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+@pytest.mark.parametrize("form", TEXTS)
+def test_text(tmp_path, form):
+    assert_right(lmssn.read(written(tmp_path / "run.csv", TEXTS[form]), "speed,nox"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_names_beyond_ascii(tmp_path, encoding):
+    text = CLEAN.replace("speed", "Drehzahl über").replace("ppm", "°C")
+    frame = lmssn.read(written(tmp_path / "run.csv", text.encode(encoding)), ["drehzahl ÜBER", "nox"])
+    assert frame.attrs["units"] == {"Drehzahl über": "rpm", "nox": "°C"}
+
+
+def test_no_header(tmp_path):
+    assert_right(lmssn.read(written(tmp_path / "run.dat", lines(*ROWS)), "speed=2,nox=3", time="1"), units=False)
+
+
+def frame():
+    return pd.DataFrame(dict(zip(HEADER.split(","), (TIME, SPEED, NOX), strict=True)))
+
+
+def excel(path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame([["Notes"]]).to_excel(book, sheet_name="about", header=False, index=False)
+        frame().to_excel(book, sheet_name="run", startrow=2, startcol=1, index=False)
+
+
+def matlab_73(path):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in {"run/time": TIME, "run/engine/speed": SPEED, "run/nox": NOX}.items():
+            file[name] = values[None]
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def mdf(version):
+    def write(path):
+        with MDF(version=version) as file:
+            file.append([Signal(SPEED, TIME, name="speed", unit="rpm"), Signal(NOX, TIME, name="nox", unit="ppm")])
+            file.save(path).replace(path)
+
+    return write
+
+
+CONTAINERS = {
+    "run.xlsx": excel,
+    "run.parquet": lambda path: frame().to_parquet(path),
+    "run.mat": lambda path: savemat(path, {"run": {"time": TIME, "engine": {"speed": SPEED}, "nox": NOX, "by": "me"}}),
+    "run73.mat": matlab_73,
+    "run.npz": lambda path: np.savez(path, time=TIME, speed=SPEED, nox=NOX),
+    "run.npy": lambda path: np.save(path, frame().to_records(index=False)),
+    "run.mf4": mdf("4.10"),
+    "run.mdf": mdf("3.30"),
+    "run.dat": mdf("3.00"),
+}
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_containers(tmp_path, name):
+    CONTAINERS[name](tmp_path / name)
+    assert_right(lmssn.read(tmp_path / name, "speed,nox"), units=not name.endswith(("mat", "npz")))
+    assert {"speed", "nox"} <= {channel.name.split(".")[-1] for channel in lmssn.info(tmp_path / name).channels}
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_a_truncated_container_is_refused(tmp_path, name):
+    CONTAINERS[name](tmp_path / name)
+    written(tmp_path / name, (tmp_path / name).read_bytes()[:300])
+    with pytest.raises(InputError, match=name):
+        lmssn.read(tmp_path / name, "speed,nox")
+
+
+def test_data_frames():
+    assert_right(lmssn.read(frame(), "speed,nox"))
+    indexed = frame().iloc[:, 1:].set_index(pd.Timestamp("2024-01-01", tz="CET") + pd.to_timedelta(TIME, "s"))
+    assert_right(lmssn.read(indexed.astype("Float64"), "speed,nox"))
+
+
+def test_a_pickle_is_not_loaded(tmp_path):
+    np.save(tmp_path / "run.npy", np.array([{"speed": 1}, {}], object))
+    with pytest.raises(InputError, match="objects"):
+        lmssn.read(tmp_path / "run.npy")
+
+
+def test_a_range_of_rows(tmp_path):
+    path = written(tmp_path / "run.csv", CLEAN)
+    assert lmssn.read(f"{path}[5:8]", "nox")["nox"].tolist() == NOX[5:8].tolist()
+    with pytest.raises(InputError, match="has 30 rows"):
+        lmssn.read(f"{path}[5:31]")
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "option"),
+    [
+        (lines("a;b", *["1,234;5,678"] * 5), "--decimal", {"decimal": ","}),
+        (lines("run,seven", "1.234,5.678", "a,b", *["1.234,5.678"] * 5), "line 3", {"header_line": 3}),
+    ],
+)
+def test_an_ambiguous_file_names_its_cause(tmp_path, text, message, option):
+    with pytest.raises(InputError, match=message):
+        lmssn.read(written(tmp_path / "run.csv", text))
+    assert lmssn.read(tmp_path / "run.csv", **option).iloc[0].tolist() == [1.234, 5.678]
+
+
+def test_several_sheets_need_a_choice(tmp_path):
+    with pd.ExcelWriter(tmp_path / "run.xlsx") as book:
+        (frame() * 2).to_excel(book, sheet_name="cold", index=False)
+        frame().to_excel(book, sheet_name="warm", index=False)
+    with pytest.raises(InputError, match="cold, warm with --sheet"):
+        lmssn.read(tmp_path / "run.xlsx")
+    assert_right(lmssn.read(tmp_path / "run.xlsx", sheet="warm"))

@@ -1,0 +1,161 @@
+"""Time, units, gaps and faults in measurements."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from asammdf import MDF, Signal
+
+import lmssn
+from lmssn import InputError
+from lmssn_train import limits
+from plants import heater
+
+POWER, FLOW, OUTPUT, TIME = "power [kW]", "flow [kg/min]", "temperature [°C]", "time [s]"
+QUICK = {"inputs": "power,flow", "outputs": "temperature", "model": "linear", "order": 1, "delays": {}}
+
+
+def test_channels_at_several_rates_come_onto_one_grid(tmp_path, caplog):
+    fast, slow = np.arange(20_001) / 1000, np.arange(201) / 10
+    with MDF() as file:
+        file.append([Signal(np.sin(fast) + np.sin(2 * np.pi * 99.7 * fast), fast, name="pressure")])
+        file.append([Signal(3.0 * (fast > 10.03), fast, name="gear")])
+        file.append([Signal(np.cos(slow), slow, name="nox")])
+        file.save(tmp_path / "run.mf4")
+    frame = lmssn.read(tmp_path / "run.mf4", dt=0.1)
+    np.testing.assert_allclose(frame["pressure"][15:-15], np.sin(slow)[15:-15], atol=5e-3)  # no alias at 0.3 Hz
+    assert frame["gear"].tolist() == [0] * 101 + [3] * 100
+    np.testing.assert_allclose(frame["nox"], np.cos(slow), atol=1e-12)
+    assert "resampled from 0.001 s, 0.1 s to 0.1 s" in caplog.text
+    assert [channel.dt for channel in lmssn.info(tmp_path / "run.mf4").channels] == [0.001, 0.001, 0.1]
+
+
+def test_jitter_and_a_dropped_row_are_interpolated():
+    time = np.delete(np.arange(2000) / 100 + np.random.default_rng(0).uniform(-0.002, 0.002, 2000), 700)
+    frame = lmssn.read(pd.DataFrame({"time": time, "x": np.sin(time)}))
+    np.testing.assert_allclose(np.diff(frame["time"]), 0.01)
+    np.testing.assert_allclose(frame["x"][:-1], np.sin(frame["time"][:-1]), atol=1e-4)
+
+
+def test_time_with_few_digits_is_no_jitter():
+    values = np.random.default_rng(0).normal(size=3000)
+    assert lmssn.read(pd.DataFrame({"time": (np.arange(3000) / 300).round(3), "x": values}))["x"].tolist() == list(
+        values
+    )
+
+
+def test_a_long_gap_starts_a_new_record(caplog):
+    data = heater(2000, seed=1)
+    data.loc[1200:, TIME] += 600
+    model = lmssn.fit(data, **QUICK)
+    assert [record["samples"] for record in model.provenance["training"]] == [1200, 800]
+    assert "into 2 records" in caplog.text
+    assert lmssn.info(data).channels[1].gaps == 1
+
+
+def test_other_units_and_a_faster_rate_are_converted(fitted, caplog):
+    data = heater(1000, seed=2)
+    other = pd.DataFrame({"temperature [K]": data[OUTPUT] + 273.15, "flow [kg/h]": 60 * data[FLOW]})
+    other = other.assign(**{"power [W]": 1000 * data[POWER], "time [ms]": 1000 * data[TIME]})
+    assert fitted.evaluate(other, warmup=50).rmse == pytest.approx(fitted.evaluate(data, warmup=50).rmse)
+    assert "converted power from W to kW" in caplog.text
+    faster = data.loc[data.index.repeat(4)].assign(**{TIME: np.arange(4000) / 40})
+    assert len(fitted.simulate(faster).outputs) in (1000, 1001)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data.rename(columns={POWER: "power [bar]"}), "is in bar, which cannot be converted to kW"),
+        (lambda data: data.iloc[::3], "sampled every 0.3 s, too slowly"),
+        (lambda data: data.rename(columns={FLOW: "flwo"}), "no column 'flow'; did you mean 'flwo'.*--map"),
+    ],
+)
+def test_data_that_does_not_fit_the_model_is_refused(fitted, change, message):
+    with pytest.raises(InputError, match=message):
+        fitted.simulate(change(heater(100, seed=2)))
+
+
+def test_map_finds_a_renamed_column(fitted):
+    data = heater(100, seed=2)
+    renamed = fitted.simulate(data.rename(columns={FLOW: "m_dot"}), map={"flow": "m_dot"})
+    assert np.array_equal(renamed.outputs, fitted.simulate(data).outputs)
+
+
+def test_a_missing_output_is_not_scored(fitted):
+    data = heater(500, seed=2)
+    data.loc[100:299, OUTPUT] = np.nan
+    errors = fitted.simulate(data).outputs[:, 0] - data[OUTPUT]
+    assert fitted.evaluate(data).rmse["temperature"] == pytest.approx(np.sqrt(np.nanmean(errors**2)))
+
+
+def test_a_missing_input_is_flagged_in_a_simulation(fitted, caplog):
+    data = heater(100, seed=2)
+    data.loc[40, POWER] = np.nan
+    simulation = fitted.simulate(data)
+    assert np.flatnonzero(simulation.status & 4).tolist() == [40]
+    assert np.array_equal(simulation.outputs, fitted.simulate(data.ffill()).outputs)
+    assert "1 rows have a missing or infinite input" in caplog.text
+
+
+def test_gaps_in_an_input_are_filled_on_request():
+    data = heater(2000, seed=1)
+    data.loc[[40, 41, *range(1000, 1100)], POWER] = np.nan
+    assert [each["samples"] for each in lmssn.fit(data, **QUICK, fill_gaps=True).provenance["training"]] == [1000, 900]
+
+
+def cell(row, column, value):
+    def change(data):
+        data = data.astype(object)
+        data.loc[row, column] = value
+        return data
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (cell(40, POWER, np.nan), r"run\.csv, column 'power', line 42: the input is missing"),
+        (cell(40, OUTPUT, np.inf), r"run\.csv, column 'temperature', line 42: the value is infinite"),
+        (cell(700, FLOW, "#DIV/0!"), r"run\.csv, column 'flow', line 702: '#DIV/0!' is not a number"),
+        (cell(40, TIME, 1.0), r"run\.csv, line 42: the time runs backwards"),
+        (cell(40, TIME, np.nan), r"run\.csv, column 'time', line 42: the time is missing"),
+        (lambda data: data.assign(**{FLOW: 2}), r"run\.csv: column 'flow' is 2 in every row"),
+        (lambda data: data.assign(**{FLOW: 3 * data[POWER]}), r"run\.csv: the inputs 'power' and 'flow' are the same"),
+        (lambda data: data.assign(**{OUTPUT: np.nan}), r"run\.csv: column 'temperature' is empty"),
+        (lambda data: data[:6], r"run\.csv has 6 samples, and a model of order 1 needs 10"),
+        (lambda data: data[:0], r"run\.csv holds no rows"),
+        (lambda data: data.assign(**{"Power [W]": 1.0}).rename(columns={POWER: "POWER"}), "matches the columns 2"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(tmp_path, change, message):
+    change(heater(1000, seed=1)).to_csv(tmp_path / "run.csv", index=False)
+    with pytest.raises(InputError, match=message):
+        lmssn.fit(tmp_path / "run.csv", **QUICK)
+
+
+def test_a_row_that_was_cut_off_is_refused(tmp_path):
+    (tmp_path / "run.csv").write_text(heater(1000, seed=1).to_csv(index=False) + "100.0,4.2")
+    with pytest.raises(InputError, match="line 1002: found 2 cells where 4 belong"):
+        lmssn.read(tmp_path / "run.csv")
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(limits.TEXT_FILE_BYTES + 1)
+    with pytest.raises(InputError, match="above the limit"):
+        lmssn.read(tmp_path / "huge.csv")
+
+
+@pytest.mark.parametrize(
+    ("n_inputs", "options", "message"),
+    [
+        (65, {}, "inputs: 65 is above the limit of 64"),
+        (1, {"order": 33}, "order"),
+        (1, {"max_parameters": 5001}, "5000"),
+    ],
+)
+def test_sizes_past_the_limits_are_refused(n_inputs, options, message):
+    data = np.random.default_rng(0).normal(size=(1000, n_inputs + 1))
+    with pytest.raises(InputError, match=message):
+        lmssn.fit((data[:, 1:], data[:, 0]), **options)
