@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any
 from lmssn_codegen.errors import CheckError, InputError
 
 if TYPE_CHECKING:
+    from lmssn import analysis, plots
     from lmssn.compiling import export, verify
     from lmssn.data import frequency_response, read
     from lmssn.demonstration import demo
     from lmssn.describing import info
     from lmssn.fitting import fit
     from lmssn.model import Model, evaluate, load, select, simulate
+    from lmssn.reporting import report
 
 __all__ = [
     "CheckError",
     "InputError",
     "Model",
+    "analysis",
     "demo",
     "evaluate",
     "export",
@@ -27,20 +30,24 @@ __all__ = [
     "frequency_response",
     "info",
     "load",
+    "plots",
     "read",
+    "report",
     "select",
     "simulate",
     "verify",
 ]
 
 _MODULES = {"export": "compiling", "verify": "compiling", "read": "data", "frequency_response": "data"}
-_MODULES |= {"demo": "demonstration", "info": "describing", "fit": "fitting"}
+_MODULES |= {"demo": "demonstration", "info": "describing", "fit": "fitting", "report": "reporting"}
 
 
 def __getattr__(name: str) -> Any:
     """Each verb loads its libraries when it is first used."""
     if name not in __all__:
         raise AttributeError(f"module 'lmssn' has no attribute {name!r}")
+    if name in ("analysis", "plots"):
+        return import_module(f"lmssn.{name}")
     return getattr(import_module(f"lmssn.{_MODULES.get(name, 'model')}"), name)
 
 

@@ -53,8 +53,8 @@ FITTING = {
     "inputs": _option(str, "Input columns, by name or number; speed=1,load=2 names them.", "A,B"),
     "outputs": _option(str, "Output columns.", "Y,Z"),
     "validation": _option(list[str], "A record that chooses the size and is not trained on.", "FILE"),
-    "model": _option(str, "lmssn (default) or linear.", "KIND"),
-    "order": _option(int, "The number of states. By default it is chosen from the data.", "N"),
+    "model": _option(str, "lmssn (default), linear, rnn, lstm or gru.", "KIND"),
+    "order": _option(int, "The number of states, by default chosen from the data; or a network's units.", "N"),
     "delays": _option(list[str], "Dead times in samples, or 'none'. By default they are chosen.", "INPUT=N"),
     "partition": _option(str, "oblique (default), orthogonal or lolimot.", "KIND"),
     "hard": _flag("--hard", "Switch between local models instead of blending them."),
@@ -69,8 +69,13 @@ FITTING = {
     "selection": _option(str, "How the size is chosen: auto, validation, cross-validation, aicc or bic.", "NAME"),
     "max_parameters": _option(int, "The largest model to grow.", "N"),
     "max_splits": _option(int, "The most splits to add.", "N"),
+    "units": _option(str, "The units of each recurrent layer.", "N,N"),
+    "head": _option(str, "The units of dense layers before a network's output.", "N,N"),
+    "cell": _option(str, "The units of hidden layers inside each cell of an rnn.", "N,N"),
+    "activation": _option(str, "tanh (default) or relu, in an rnn and in the head.", "NAME"),
+    "steps": _option(int, "The steps of Adam that train a network.", "N"),
     "time_limit": _option(float, "Return the best model so far after this many seconds.", "S"),
-    "seed": _option(int, "For the random split directions.", "N"),
+    "seed": _option(int, "For random split directions and first weights.", "N"),
     "resume": _option(Path, "A model to train and grow further.", "MODEL"),
     "config": _option(Path, "A TOML file with these options and more.", "FILE"),
 }
@@ -90,6 +95,11 @@ VERIFYING = {
     "target": _option(str, "host (default), cortex-m4f, cortex-m0plus, rv32 or ppc.", "TARGET"),
     "cc": _option(str, "The C compiler, with options if need be.", "COMMAND"),
     "steps": _option(int, "Generated steps: 100000 on the host and 2000 on a core by default.", "N"),
+}
+REPORTING = {
+    "export": _option(Path, "An export of the model, to verify and describe.", "DIR"),
+    "target": _option(list[str], "A core to measure the export on. By default, all four.", "TARGET"),
+    "title": _option(str, "The heading.", "TEXT"),
 }
 _ASSIGNED: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(["map", "lsb", "offset", "delays"], str),
@@ -203,6 +213,17 @@ def verify(
 ) -> Any:
     """Build and run an export, and compare C and ONNX with the reference bit for bit."""
     return lmssn.verify(folder, data, **options)
+
+
+@command(REPORTING, SIMULATING, FOR_A_MODEL)
+def report(
+    model: ModelFile,
+    out: Annotated[Path, typer.Option(help="The HTML file to write.", metavar="FILE")],
+    data: OptionalData = None,
+    **options: Any,
+) -> Any:
+    """Write a report to sign off: a verdict, plots and, for an export, its cost and verification."""
+    return lmssn.report(model, data, out=out, **options)
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from lmssn import diesel
 from lmssn.arguments import PathLike
 from lmssn.compiling import export, verify
 from lmssn.fitting import fit
+from lmssn.reporting import report
 from lmssn.results import Evaluation, write_csv
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable, write_atomically
@@ -31,16 +32,18 @@ class Demo:
     evaluation: Evaluation
     exports: dict[str, Path]  # by number format
     verifications: dict[str, Verification]
+    report: Path
     passed: bool
 
 
 def demo(out: PathLike = "demo") -> Demo:
-    """Simulate a diesel engine, fit a NOx sensor, export it as float32 and int16, and verify both."""
+    """Simulate a diesel engine, fit a NOx sensor, export it as float32 and int16, verify both, and report."""
     folder = Path(out)
     training, test, model_file = folder / "simulated_training.csv", folder / "simulated_test.csv", folder / "model.json"
     exports = {"float32": folder / "export", "int16": folder / "export_int16"}
+    page = folder / "report.html"
     check_writable(model_file)
-    for path in (training, test, model_file, *exports.values()):
+    for path in (training, test, model_file, page, *exports.values()):
         if path.exists() and not (folder / _NOTICE).exists():
             raise InputError(f"{path} exists and is not from an earlier demo; choose another folder")
 
@@ -56,4 +59,6 @@ def demo(out: PathLike = "demo") -> Demo:
         verifications[dtype] = verify(export_folder, test, steps=10_000)
     passed = all(each.passed for each in verifications.values())
     evaluation = model.evaluate(test, warmup=50)
-    return Demo(True, training, test, model_file, model.parameters, evaluation, exports, verifications, passed)
+    title = "NOx sensor of a simulated diesel engine"
+    report(model, test, out=page, export=exports["int16"], target=["cortex-m4f"], title=title, warmup=50)
+    return Demo(True, training, test, model_file, model.parameters, evaluation, exports, verifications, page, passed)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from lmssn.arguments import checked
 from lmssn.model import Model, as_model
+from lmssn_train.local_models.network import Lmssn
 from lmssn_train.model import Signal
 from lmssn_train.model_file import model_hash
 from lmssn_train.reading.source import ReadOptions
@@ -22,7 +23,7 @@ class Size:
     """Errors are RMS over the outputs, each divided by its standard deviation in training."""
 
     parameters: int
-    training_error: float
+    training_error: float | None
     validation_error: float | None
 
 
@@ -32,12 +33,12 @@ class ModelInfo:
     hash: str
     order: int
     parameters: int
-    local_models: dict[str, int]  # by the equations that they belong to
-    partition: str
+    structure: str
     dt: float | None
     inputs: tuple[Signal, ...]
     outputs: tuple[Signal, ...]
-    training_error: float
+    ranges_known: bool
+    training_error: float | None
     validation_error: float | None
     sizes: list[Size]
     provenance: dict[str, Any]
@@ -60,22 +61,29 @@ def _is_model_file(path: Path) -> bool:
 
 
 def describe(model: Model) -> ModelInfo:
-    dynamics = model.dynamics
-    equations = [f"x{i + 1}" for i in range(model.order)] + [signal.name for signal in model.outputs]
     return ModelInfo(
-        model="linear" if dynamics.is_linear else dynamics.family,
+        model=model.dynamics.kind,
         hash=model_hash(model),
         order=model.order,
         parameters=model.parameters,
-        local_models={
-            ", ".join(equations[i] for i in each.equations): len(each.local_models) for each in dynamics.networks
-        },
-        partition=dynamics.partition + ", hard" * dynamics.hard,
+        structure=_structure(model),
         dt=model.dt,
         inputs=model.inputs,
         outputs=model.outputs,
+        ranges_known=model.ranges_known,
         training_error=model.stage.training_error,
         validation_error=model.stage.validation_error,
         sizes=[Size(each.dynamics.n_parameters, each.training_error, each.validation_error) for each in model.sizes],
         provenance=model.provenance,
     )
+
+
+def _structure(model: Model) -> str:
+    dynamics = model.dynamics
+    if not isinstance(dynamics, Lmssn):
+        return "Layers: " + ", ".join(f"{layer.kind} {layer.units}" for layer in dynamics.layers)
+    names = [f"x{i + 1}" for i in range(model.order)] + [signal.name for signal in model.outputs]
+    counts = (
+        f"{len(each.local_models)} for {', '.join(names[i] for i in each.equations)}" for each in dynamics.networks
+    )
+    return f"Local models ({dynamics.partition}{', hard' * dynamics.hard}): {'; '.join(counts)}"

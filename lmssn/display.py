@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+_NO_RANGE = "No trained range is known, so extrapolation is not detected."
+
 
 def show(verb: str, result: Any, arguments: dict[str, Any], *, as_json: bool) -> None:
     if as_json:
@@ -46,15 +48,18 @@ def _channels(info: Any) -> Iterator[str]:
 def _model(info: Any) -> Iterator[str]:
     sample_time = "unknown" if info.dt is None else f"{info.dt:g} s"
     yield f"{info.model} model {info.hash}: order {info.order}, {info.parameters} parameters, sample time {sample_time}"
-    yield f"Local models ({info.partition}): " + "; ".join(
-        f"{count} for {name}" for name, count in info.local_models.items()
-    )
+    yield info.structure
     rows = [("input", each.name, each.unit, *each.trained, each.delay) for each in info.inputs]
     rows += [("output", each.name, each.unit, *each.trained, None) for each in info.outputs]
-    yield from _table(("", "name", "unit", "trained from", "to", "dead time"), rows)
-    validation = "" if info.validation_error is None else f", {info.validation_error:.4g} on held-out data"
-    yield f"NRMSE: {info.training_error:.4g} in training{validation}"
-    yield "Sizes along the way: " + ", ".join(str(size.parameters) for size in info.sizes)
+    header = "", "name", "unit", "trained from", "to", "dead time"
+    yield from (
+        _table(header, rows) if info.ranges_known else [*_table(header[:2], (row[:2] for row in rows)), _NO_RANGE]
+    )
+    if info.training_error is not None:
+        validation = "" if info.validation_error is None else f", {info.validation_error:.4g} on held-out data"
+        yield f"NRMSE: {info.training_error:.4g} in training{validation}"
+    if info.sizes:
+        yield "Sizes along the way: " + ", ".join(str(size.parameters) for size in info.sizes)
     if stopped := info.provenance.get("stopped"):
         yield f"Training ended early ({stopped}); this is the best model until then."
     yield from (f"Warning: {warning}" for warning in info.provenance.get("warnings", ()))
@@ -94,6 +99,11 @@ def _verification(result: Any) -> Iterator[str]:
     yield "Passed: outputs, states and status are equal to the bit." if result.passed else "NOT PASSED"
 
 
+def _report(result: Any) -> Iterator[str]:
+    yield result.verdict.headline
+    yield from (f"  {finding.level:<8}{finding.text}" for finding in result.verdict.findings)
+
+
 def _demo(result: Any) -> Iterator[str]:
     def quoted(path: Path) -> str:
         return shlex.quote(str(path))
@@ -106,6 +116,7 @@ def _demo(result: Any) -> Iterator[str]:
         verdict = f"C, ONNX and reference equal to the bit on {verification.steps:,} steps"
         yield f"{dtype:<8} {result.exports[dtype]}: {verdict if verification.passed else 'not verified'}"
         yield from () if verification.passed else _verification(verification)
+    yield f"Report   {result.report}"
     yield ""
     yield "Try next:"
     yield f"  lmssn info {quoted(result.model)}"
@@ -114,4 +125,4 @@ def _demo(result: Any) -> Iterator[str]:
 
 
 _VERBS = {"demo": _demo, "simulate": _simulation, "evaluate": _evaluation, "export": _export, "verify": _verification}
-_VERBS |= dict.fromkeys(["fit", "info", "select"], _model)
+_VERBS |= dict.fromkeys(["fit", "info", "select"], _model) | {"report": _report}

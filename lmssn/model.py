@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lmssn.arguments import PathLike, checked, taken
-from lmssn.results import Evaluation, Simulation
+from lmssn.results import Comparison, Evaluation, Simulation
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.ir.program import Status
 from lmssn_train import model_file
+from lmssn_train.local_models.network import Lmssn
 from lmssn_train.model import Identified
 from lmssn_train.reading.source import ReadOptions
 
@@ -55,10 +56,13 @@ class Model(Identified):
         names = tuple(signal.name for signal in self.outputs)
         return Simulation(names, outputs, status, distance, states, np.concatenate(times) if times else None)
 
-    def evaluate(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **options: Any) -> Evaluation:
-        """Score a free run of each record. Its first `warmup` samples set the state and are not scored."""
-        records, runs = self._free_runs(data, warmup, map, options, scored=True)
-        return Evaluation.of([signal.name for signal in self.outputs], records, runs, warmup)
+    def compare(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **options: Any) -> Comparison:
+        """Run freely over each record, beside its measured outputs. The first `warmup` samples only set the state."""
+        return Comparison(self.outputs, *self._free_runs(data, warmup, map, options, scored=True), warmup)
+
+    def evaluate(self, data: Any, **options: Any) -> Evaluation:
+        """Score what `compare` gives."""
+        return self.compare(data, **options).evaluation()
 
     def _free_runs(
         self, data: Any, warmup: int, map: ColumnMap | None, options: dict[str, Any], *, scored: bool
@@ -90,7 +94,7 @@ class Model(Identified):
 
     def state_space(self) -> tuple[Array, Array, Array, Array]:
         """A, B, C, D of a linear model, for physical deviations from an equilibrium. Dead times become states."""
-        if not self.dynamics.is_linear:
+        if not (isinstance(self.dynamics, Lmssn) and self.dynamics.is_linear):
             raise InputError('only a linear model has one state-space form; fit it with model="linear"')
         order, delays = self.order, [signal.delay for signal in self.inputs]
         size, matrix = order + sum(delays), self.dynamics.matrix[:, :-1].copy()

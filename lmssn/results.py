@@ -17,6 +17,7 @@ from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable, write_atomically
 
 if TYPE_CHECKING:
+    from lmssn_train.model import Signal
     from lmssn_train.reading.records import Record
     from lmssn_train.simulation import FreeRun
 
@@ -75,29 +76,55 @@ class Evaluation:
     flagged: float  # the share of the samples whose status is not 0
     records: list[RecordScore]
 
-    @classmethod
-    def of(cls, names: list[str], records: Sequence[Record], runs: Sequence[FreeRun], warmup: int) -> Evaluation:
-        """A sample whose output was not measured does not count."""
-        errors = [(record.outputs - run.outputs)[warmup:] for record, run in zip(records, runs, strict=True)]
-        measured = np.concatenate([record.outputs[warmup:] for record in records])
-        for name, empty in zip(names, np.isnan(measured).all(axis=0), strict=True):
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Free runs beside their measurements. Its lists hold one array per record, without the warm-up."""
+
+    signals: tuple[Signal, ...]  # the outputs
+    records: Sequence[Record]
+    runs: Sequence[FreeRun]
+    warmup: int
+
+    def __post_init__(self) -> None:
+        for signal, empty in zip(self.signals, np.isnan(np.vstack(self.measured)).all(axis=0), strict=True):
             if empty:
-                raise InputError(f"{records[0].label}: no measured value of {name!r} is left to score")
+                raise InputError(f"{self.records[0].label}: no measured value of {signal.name!r} is left to score")
+
+    @property
+    def inputs(self) -> list[Array]:
+        return [record.inputs[self.warmup :] for record in self.records]
+
+    @property
+    def measured(self) -> list[Array]:
+        return [record.outputs[self.warmup :] for record in self.records]
+
+    @property
+    def simulated(self) -> list[Array]:
+        return [run.outputs[self.warmup :] for run in self.runs]
+
+    @property
+    def errors(self) -> list[Array]:
+        return [measured - simulated for measured, simulated in zip(self.measured, self.simulated, strict=True)]
+
+    @property
+    def flagged(self) -> list[Array]:
+        return [run.status[self.warmup :] != 0 for run in self.runs]
+
+    def evaluation(self) -> Evaluation:
+        """A sample whose output was not measured does not count."""
 
         def rms(values: Array) -> dict[str, Any]:
-            known = (column[~np.isnan(column)] for column in values.T)
-            return {
-                name: float(np.sqrt(np.mean(each**2))) if len(each) else None
-                for name, each in zip(names, known, strict=True)
-            }
+            known = zip(self.signals, (column[~np.isnan(column)] for column in values.T), strict=True)
+            return {signal.name: float(np.sqrt(np.mean(each**2))) if len(each) else None for signal, each in known}
 
-        rmse, spread = rms(np.concatenate(errors)), rms(measured - np.nanmean(measured, axis=0))
-        return cls(
+        errors, measured = self.errors, np.vstack(self.measured)
+        rmse, spread = rms(np.vstack(errors)), rms(measured - np.nanmean(measured, axis=0))
+        scores = zip(self.records, errors, strict=True)
+        return Evaluation(
             rmse=rmse,
-            nrmse={name: rmse[name] / spread[name] if spread[name] else None for name in names},
+            nrmse={name: rmse[name] / spread[name] if spread[name] else None for name in rmse},
             samples=len(measured),
-            flagged=float(np.mean(np.concatenate([run.status[warmup:] for run in runs]) != 0)),
-            records=[
-                RecordScore(record.label, len(each), rms(each)) for record, each in zip(records, errors, strict=True)
-            ],
+            flagged=float(np.concatenate(self.flagged).mean()),
+            records=[RecordScore(record.label, len(each), rms(each)) for record, each in scores],
         )

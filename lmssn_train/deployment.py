@@ -14,7 +14,8 @@ from lmssn_train import region
 from lmssn_train.analysis.observer import sensor_gain
 from lmssn_train.model import Identified, Signal, standardised, trained_box
 
-RELEASE = 15 / 16  # the distance below which a point that was far from the data is near again
+# A point is far from the data past this distance, until it is back at 1. Data may rest at 1, as a switch does.
+FAR = 1 + 1 / 32
 _FARTHEST = 15  # integer code saturates distances a little above this
 _BLEND_STEPS = 32
 
@@ -40,8 +41,7 @@ def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 
     builder.flag(Status.STATE_RANGE, (state_distance > 1.0).named("state_outside"))
     far = _far_from_data(builder, u, [input_distance, state_distance], model)
 
-    z = builder.concatenate([x, u]).named("z")
-    following, y = model.dynamics.step(builder, x, z)
+    following, y = model.dynamics.step(builder, x, u)
     builder.update(stored, following + _correction(builder, y, model) if sensors else following)
     if behaviour.fallback != "saturate":
         builder.section = "Fallback"
@@ -115,7 +115,7 @@ def _far_from_data(builder: Builder, u: Value, distances: list[Value], model: Id
     description = "from the middle of the trained region in the last step; 1 is its edge"
     distance = builder.observe("distance", description, builder.concatenate(distances).max(), 0, _FARTHEST)
     was_far = builder.state("far", "1 if the last step was far from the training data", [0.0], [[0.0], [1.0]], "whole")
-    far = (distance > (was_far > 0.5).select(RELEASE, 1.0)).named("far_from_data")
+    far = (distance > (was_far > 0.5).select(1.0, FAR)).named("far_from_data")
     builder.update(was_far, far.select(1.0, 0.0))
     builder.flag(Status.FAR_FROM_DATA, far)
     return far

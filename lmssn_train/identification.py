@@ -18,6 +18,7 @@ from lmssn_train.model import Identified, InputStatistics, Signal, standardised
 from lmssn_train.optimise.objective import Section, Workers
 from lmssn_train.options import FitOptions
 from lmssn_train.reading.records import Record, Wanted
+from lmssn_train.recurrent.identification import identify_network
 from lmssn_train.search.race import Search
 from lmssn_train.training_data import TrainingData
 
@@ -35,7 +36,7 @@ def identify(
     began: float,
 ) -> Identified:
     """`start` is a model to go on from. The time limit counts from `began`, a reading of `time.monotonic`."""
-    order = start.order if start else options.order or 1
+    order = start.order if start else 1 if options.is_recurrent else options.order or 1
     records, validation = _long_enough(records, order), _long_enough(validation, order) if validation else []
     inputs, outputs = _signals(records, wanted, start)
     names = [signal.name for signal in inputs], [signal.name for signal in outputs]
@@ -54,16 +55,24 @@ def identify(
     warnings = _excitation_warnings(data.records, inputs)
     with Workers.started() as workers:
         resumed = (start.stage, tuple(signal.delay for signal in start.inputs)) if start else None
-        outcome = Search(data, options, names, workers, began).run(resumed)
+        if options.is_recurrent:
+            outcome = identify_network(data, options, names, workers, began)
+        else:
+            outcome = Search(data, options, names, workers, began).run(resumed)
     if (outcome.stage.validation_error or 0) > 0.9:
         warnings.append("the model explains almost nothing of the held-out data; check the choice of inputs")
+    if not outcome.sound:
+        warnings.append(
+            "with constant inputs the model oscillates or diverges, or it never forgets its initial state; "
+            "no model that settles comes near its error, so check whether the plant does the same"
+        )
     for warning in warnings:
         log.warning(warning)
 
     provenance: dict[str, Any] = {
         "lmssn": version("lmssn"),
-        "training": list(map(_fingerprint, records)),
-        "validation": list(map(_fingerprint, validation)),
+        "training": list(map(fingerprint, records)),
+        "validation": list(map(fingerprint, validation)),
         "options": TypeAdapter(FitOptions).dump_python(options, mode="json", exclude_defaults=True),
         "selection": outcome.selection,
         "stopped": outcome.stopped,
@@ -75,7 +84,7 @@ def identify(
         dt=records[0].dt,
         stage=outcome.stage,
         faces=region.faces([record.inputs for record in data.with_delays(outcome.delays).records]),
-        base=start.base if start else outcome.sizes[0],
+        base=start.base if start else outcome.base,
         sizes=tuple(outcome.sizes),
         input_statistics=statistics,
         provenance=provenance,
@@ -183,6 +192,6 @@ def _single_frequency(values: Array) -> float:
     return peak / len(values) if peak >= 2 and power[peak - 2 : peak + 3].sum() > 0.99 * power.sum() else 0.0
 
 
-def _fingerprint(record: Record) -> dict[str, object]:
+def fingerprint(record: Record) -> dict[str, object]:
     digest = hashlib.sha256(np.hstack([record.inputs, record.outputs]).tobytes()).hexdigest()[:16]
     return {"file": Path(record.label).name, "samples": len(record), "sha256": digest}

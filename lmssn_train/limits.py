@@ -10,7 +10,8 @@ INPUTS = 64
 OUTPUTS = 32
 ORDER = 32
 DELAY = 1_000
-PARAMETERS = 5_000
+PARAMETERS = 5_000  # of an LMSSN
+UNITS, LAYERS, NETWORK_PARAMETERS = 256, 8, 200_000  # of a recurrent network
 
 
 def check(what: str, count: float, limit: int) -> None:

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat, PositiveFloat
+from pydantic import Field, FiniteFloat
 
 from lmssn_codegen.arrays import Array, Matrix, Vector
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.local_models.network import Lmssn
+from lmssn_train.recurrent.network import Recurrent
 
+Dynamics = Annotated[Lmssn | Recurrent, Field(discriminator="family")]
+Positive = Annotated[FiniteFloat, Field(gt=0)]
 _INPUT_TOLERANCE = 5e-4  # of its trained range; rounding must not put an input of the training data outside
 
 
@@ -22,7 +25,7 @@ class Signal:
     name: str
     unit: str
     mean: FiniteFloat
-    scale: PositiveFloat
+    scale: Positive
     trained: tuple[FiniteFloat, FiniteFloat]
     limits: tuple[FiniteFloat, FiniteFloat]  # an input saturates here, and integer formats cover this range
     column: str = ""  # its name in the training files, where that was another
@@ -33,15 +36,19 @@ class Signal:
         if not self.limits[0] <= self.trained[0] < self.trained[1] <= self.limits[1]:
             raise ValueError(f"the ranges of {self.name} are not in order")
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
     """The model at one size. Errors are RMS over the standardised outputs."""
 
-    dynamics: Lmssn
+    dynamics: Dynamics
     initial_state: Vector
     state_range: Matrix  # (2, order): where the states were in training
-    training_error: FiniteFloat
+    training_error: FiniteFloat | None  # None for a network that was trained elsewhere
     validation_error: FiniteFloat | None
 
     def __post_init__(self) -> None:
@@ -49,6 +56,7 @@ class Stage:
             raise ValueError("the initial state and the state range do not match the order")
         if not (self.state_range[0] < self.state_range[1]).all():
             raise ValueError("the state range is empty")
+        self.dynamics.check_weights()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +71,12 @@ class InputStatistics:
 class Identified:
     inputs: tuple[Signal, ...]
     outputs: tuple[Signal, ...]
-    dt: PositiveFloat | None  # seconds; None if unknown
+    dt: Positive | None  # seconds; None if unknown
     stage: Stage  # the size in use
     input_statistics: InputStatistics
     faces: Matrix  # rows f with f @ u <= 1 for the standardised, delayed inputs u of the trained region
     base: Stage | None = None  # the linear model to fall back on
+    ranges_known: bool = True  # if not, the trained ranges are placeholders and nothing is flagged
     sizes: tuple[Stage, ...] = ()  # every size along the way
     provenance: dict[str, Any] = field(default_factory=dict)
 
@@ -84,7 +93,7 @@ class Identified:
             raise ValueError("two signals have the same name")
 
     @property
-    def dynamics(self) -> Lmssn:
+    def dynamics(self) -> Dynamics:
         return self.stage.dynamics
 
     @property

@@ -50,8 +50,6 @@ def load(path: Path, kind: type[Loaded]) -> Loaded:
             + ("so it needs a newer lmssn" if newer else "which does not exist")
         )
     try:
-        model = TypeAdapter(kind).validate_python(members)
+        return TypeAdapter(kind).validate_python(members)
     except ValidationError as error:
         raise InputError(f"{path} is damaged: {first_problem(error)}") from error
-    limits.check(f"parameters in {path}", model.parameters, limits.PARAMETERS)
-    return model

@@ -1,10 +1,19 @@
 """What a user can ask of an identification. All of it is optional."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, with_config
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    with_config,
+)
 
 from lmssn_train import limits
 from lmssn_train.local_models.network import Partition
@@ -12,6 +21,13 @@ from lmssn_train.local_models.network import Partition
 Structure = Literal[
     "miso", "miso-affine", "mimo", "mimo-affine", "wiener", "hammerstein", "hammerstein-wiener", "wiener-hammerstein"
 ]
+Sizes = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=limits.UNITS)], ...],
+    Field(max_length=limits.LAYERS),
+    BeforeValidator(lambda given: str(given).split(",") if isinstance(given, str | int) else given),
+]
+_OF_NETWORKS = ("units", "cell", "head", "activation", "initial_states", "sequence", "burn_in", "batch", "steps")
+_OF_ALL = ("model", "order", "delays", "ridge", "time_limit", "seed")
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -35,8 +51,8 @@ class Equations:
 @with_config(_STRICT)
 @dataclass(frozen=True, kw_only=True)
 class FitOptions:
-    model: Literal["lmssn", "linear"] = "lmssn"
-    order: Annotated[int, Field(ge=1, le=limits.ORDER)] | None = None
+    model: Literal["lmssn", "linear", "rnn", "lstm", "gru"] = "lmssn"
+    order: PositiveInt | None = None  # of a recurrent network: the units of its one layer
     delays: Mapping[str, Annotated[int, Field(ge=0, le=limits.DELAY)]] | None = None  # samples; 0 if not listed
     partition: Partition = "oblique"
     hard: bool = False
@@ -56,6 +72,35 @@ class FitOptions:
     time_limit: PositiveFloat | None = None  # seconds
     seed: NonNegativeInt = 0
 
+    units: Sizes = ()  # of each recurrent layer
+    cell: Sizes = ()  # of hidden layers inside each simple cell
+    head: Sizes = ()  # of dense layers before the output
+    activation: Literal["tanh", "relu"] = "tanh"  # of simple cells and of the head
+    initial_states: Literal["handed-over", "fixed", "trained"] = "handed-over"  # of the sequences
+    sequence: Annotated[int, Field(ge=2, le=100_000)] = 96  # scored samples in each
+    burn_in: Annotated[int, Field(ge=0, le=100_000)] = 16  # samples before those
+    batch: Annotated[int, Field(ge=1, le=4096)] = 32
+    steps: Annotated[int, Field(ge=1, le=10_000_000)] = 8000
+    learning_rate: PositiveFloat = 0.01
+
     def __post_init__(self) -> None:
+        for field in fields(self):
+            of_networks = field.name in (*_OF_NETWORKS, "learning_rate")
+            given = field.name not in _OF_ALL and getattr(self, field.name) != field.default
+            if given and of_networks != self.is_recurrent:
+                raise ValueError(f"{field.name} does not apply to the model {self.model}")
+        limits.check("order", self.order or 0, limits.UNITS if self.is_recurrent else limits.ORDER)
         if self.hard and self.partition == "lolimot":
             raise ValueError("hard switching needs the partition oblique or orthogonal")
+        if self.order and self.units:
+            raise ValueError("give order or units, not both")
+        if self.cell and self.model != "rnn":
+            raise ValueError("cell applies to the model rnn")
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.model in ("rnn", "lstm", "gru")
+
+    @property
+    def layer_units(self) -> tuple[int, ...]:
+        return self.units or (self.order or 24,)

@@ -7,7 +7,7 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.program import Status
 from lmssn_train.analysis.local import Simulates
-from lmssn_train.deployment import RELEASE, Behaviour, step_program
+from lmssn_train.deployment import FAR, Behaviour, step_program
 from lmssn_train.model import Identified, delayed, physical, standardised, trained_box
 from lmssn_train.optimise.objective import Section
 
@@ -51,8 +51,8 @@ def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> F
     for column, limits, trained in zip(states.T, model.dynamics.limits.T, stage.state_range.T, strict=True):
         check(column.clip(*limits), trained, Status.STATE_RANGE)
     np.maximum(distance, (model.faces @ u.T).max(axis=0, initial=0), out=distance)
-    last_clear = np.maximum.accumulate(np.arange(len(u)) * ((distance > 1) | (distance <= RELEASE)))
-    status[distance[last_clear] > 1] |= np.uint32(Status.FAR_FROM_DATA)
+    last_clear = np.maximum.accumulate(np.arange(len(u)) * ((distance > FAR) | (distance <= 1)))
+    status[distance[last_clear] > FAR] |= np.uint32(Status.FAR_FROM_DATA)
     return FreeRun(physical(outputs, model.outputs), states, status, distance)
 
 

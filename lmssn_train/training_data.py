@@ -28,7 +28,7 @@ class TrainingData:
         def shifted(records: Sequence[Section]) -> list[Section]:
             return [replace(record, inputs=delayed(record.inputs, delays, record.inputs[0])) for record in records]
 
-        return replace(self, records=shifted(self.records), validation=shifted(self.validation))
+        return TrainingData(shifted(self.records), shifted(self.held_out), shifted(self.validation))
 
     def fold(self, number: int) -> "TrainingData":
         """Hold out every fifth block. The simulation runs on through them, so they need no initial state."""

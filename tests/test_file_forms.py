@@ -57,8 +57,9 @@ TEXTS = {
     "commented header": "# " + CLEAN,
     "units row": lines("time,speed,nox", "s,rpm,ppm", *ROWS),
     "bracketed units row": lines("time,speed,nox", "[s],[rpm],[ppm]", *ROWS),
+    "dashes for units": lines(HEADER, "-,-,-", *ROWS),
     "round brackets": CLEAN.replace("[", "(").replace("]", ")"),
-    "case and spaces": lines(" TIME [s] , Speed  [rpm] ,NOx [ppm] ", *(row.replace(",", " , ") for row in ROWS)),
+    "case and spaces": lines(" TIME [S] , Speed  [rpm] ,NOx [ppm] ", *(row.replace(",", " , ") for row in ROWS)),
     "text column": lines(HEADER + ",remark", *(row + ',"fine, thanks"' for row in ROWS)),
     "other order": lines(*(",".join(row.split(",")[::-1]) for row in CLEAN.splitlines())),
     "milliseconds": lines(

@@ -70,4 +70,5 @@ def _environment() -> Environment:
     filters = comment, c_string, a2l_string, cell, initialiser, number, type_range
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["dimensions"] = lambda values: "".join(f"[{size}]" for size in values.shape)
+    environment.filters["file_name"] = lambda label: Path(label).name
     return environment

@@ -69,6 +69,18 @@ def scan(stage: Stage, levels: Array, starts: int = 4, longest: int = _LONGEST) 
     return Settling(len(runs), *counts, several, steps)  # type: ignore[call-arg]
 
 
+def is_sound(stage: Stage, inputs: Array) -> bool:
+    """Whether it neither oscillates nor diverges at levels of these standardised inputs, and forgets a disturbance."""
+    held = scan(stage, inputs[np.linspace(0, len(inputs) - 1, 24).astype(int)], starts=2, longest=_LONGEST // 4)
+    if held.oscillates or held.diverges:
+        return False
+    simulator, run = stage.dynamics.simulator(), np.resize(inputs, (_LONGEST // 2, inputs.shape[1]))
+    corners = np.where(np.random.default_rng(0).random((8, stage.dynamics.order)) < 0.5, *stage.dynamics.limits)
+    usual, *others = (simulator.simulate(run, state.astype(float))[1] for state in (stage.initial_state, *corners))
+    gaps = np.abs(np.array(others) - usual)
+    return bool(gaps[:, -_STRETCH:].mean(axis=1).max() < max(_VISIBLE, 0.5 * gaps[:, : len(run) // 2].mean()))
+
+
 def typical_levels(model: Identified, count: int) -> Array:
     """Standardised inputs spread over the trained region."""
     inputs = standardised(model.typical_inputs(20_000), model.inputs)

@@ -13,8 +13,9 @@ from lmssn_train.local_models.network import Lmssn, Network
 Row = tuple[tuple[int, ...], Array]  # the signals that a row has weights for, and the row over all of z
 
 
-def step(model: Lmssn, builder: Builder, x: Value, z: Value) -> tuple[Value, Value]:
+def step(model: Lmssn, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
     """Return x(k+1) and y(k). A state equation gives the change of its state, which keeps slow states accurate."""
+    z = builder.concatenate([x, u]).named("z")
     blended = [network for network in model.networks if len(network.local_models) > 1]
     incremental, local_rows, linear_rows = _rows(model)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array, Matrix, Tensor
 from lmssn_codegen.ir.builder import Builder, Value
+from lmssn_train import limits
 
 if TYPE_CHECKING:
     from lmssn_train.local_models.simulator import Simulator
@@ -118,6 +119,10 @@ class Lmssn:
         return all(len(network.local_models) == 1 for network in self.networks)
 
     @property
+    def kind(self) -> str:
+        return "linear" if self.is_linear else "lmssn"
+
+    @property
     def rows(self) -> Array:
         """Every affine row: all splits, then all local models."""
         local_rows = [network.local_models.reshape(-1, self.width) for network in self.networks]
@@ -129,10 +134,10 @@ class Lmssn:
         equations = [equation for network in self.networks for equation in network.equations]
         return np.vstack([network.local_models[0] for network in self.networks])[np.argsort(equations)]
 
-    def step(self, builder: Builder, x: Value, z: Value) -> tuple[Value, Value]:
+    def step(self, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
         from lmssn_train.local_models.equations import step
 
-        return step(self, builder, x, z)
+        return step(self, builder, x, u)
 
     def simulator(self) -> "Simulator":
         from lmssn_train.local_models.simulator import Simulator
@@ -161,6 +166,15 @@ class Lmssn:
         numbers = np.full(keys.shape, -1)
         numbers[used] = np.unique(keys[used], return_inverse=True)[1]
         return numbers
+
+    def check_weights(self) -> None:
+        """Too slow for every step of training, and needed for a file alone."""
+        numbering, rows = self.numbering(), self.rows
+        limits.check("parameters", numbering.max() + 1, limits.PARAMETERS)
+        parameters = np.zeros(numbering.max() + 2)
+        parameters[numbering] = rows
+        if parameters[-1] or not np.array_equal(parameters[numbering], rows):
+            raise ValueError("a network has weights that its structure does not have")
 
     def with_rows(self, rows: Array) -> "Lmssn":
         sizes = [len(network.splits) for network in self.networks]

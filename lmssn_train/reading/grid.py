@@ -18,7 +18,8 @@ from lmssn_train.reading.table import Table
 
 Row = tuple[int, Sequence[object]]  # the line number, from 1, and the cells
 SAMPLE_ROWS = 600
-COMMENT = re.compile(r"\s*(?:#(?!N/A|NV)|%|//)+\s*")
+# A cell such as #DIV/0! is a spreadsheet's error and starts no comment.
+COMMENT = re.compile(r"\s*(?:#(?!N/A|NV|[A-Z/0]+[!?]|#+$)|%|//)+\s*")
 
 
 def _filled(cell: object) -> bool:
@@ -85,7 +86,7 @@ class Grid(Table):
         def is_units(cells: Sequence[object]) -> bool:
             texts = [str(cell) for cell in cells if _filled(cell) and str(cell).strip() not in ("1", "1.0")]
             known = sum(map(units.looks_like_unit, texts))
-            return not any(map(is_number, texts)) and 2 * known >= len(texts) > 0 and set(texts) != {"-"}
+            return not any(map(is_number, texts)) and 2 * known >= len(texts) > 0
 
         def is_names(cells: Sequence[object]) -> bool:
             named = {i for i, cell in enumerate(cells) if _filled(cell) and not is_number(cell)}

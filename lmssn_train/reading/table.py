@@ -66,6 +66,8 @@ class Table(Source):
         times = {
             i: to_seconds(stored[i], self._clocks[i], self.decimal, self._blame(i)) for i in self._clocks if i in clocks
         }
+        for i in times:
+            self._refuse_days(i, times[i])
         channels = []
         for index, clock in zip(indices, clocks, strict=True):
             values = to_numbers(stored[index], self.decimal, self._blame(index))
@@ -77,6 +79,14 @@ class Table(Source):
                 )
             channels.append(Channel(self.columns[index], values, time, self.where))
         return channels
+
+    def _refuse_days(self, index: int, time: Array) -> None:
+        """A spreadsheet's date, saved as a number, counts days. Read as seconds, it gives an odd, tiny sample time."""
+        if not self.columns[index].unit and len(time) > 2 and 25_569 < time[0] < 73_050:  # 1970 to 2100
+            step = np.median(np.diff(time[:1000]))
+            if 0 < step < 0.01 and abs(float(f"{step:.1g}") / step - 1) > 0.01:
+                name = self.columns[index].name
+                raise InputError(f"{self._blame(index)(0)}: it may count days; name it '{name} [d]' or '{name} [s]'")
 
     def _blame(self, index: int) -> Callable[[int], str]:
         return lambda row: f"{self.label}, column {self.columns[index].name!r}, {self.where(row)}"

@@ -11,7 +11,8 @@ from lmssn_codegen.arrays import Array
 
 # Per quantity: spellings, and the value of that unit in the quantity's first unit.
 _QUANTITIES = {
-    "time": {"s sec secs second seconds": 1, "ms msec": 1e-3, "us μs": 1e-6, "ns": 1e-9, "min": 60, "h hours": 3600},
+    "time": {"s sec secs second seconds": 1, "ms msec": 1e-3, "us μs": 1e-6, "ns": 1e-9, "min": 60, "h hours": 3600}
+    | {"d days": 86400},
     "speed of rotation": {"rpm 1/min min-1 min^-1 U/min r/min rev/min": 1, "rad/s": 30 / pi, "1/s Hz": 60},
     "pressure": {"Pa": 1, "hPa mbar": 100, "kPa": 1e3, "MPa": 1e6, "bar": 1e5, "psi": 6894.757293168},
     "temperature": {"K": 1, "°C degC C": 1, "°F degF": 5 / 9},
@@ -65,7 +66,7 @@ def same(a: str, b: str) -> bool:
 
 
 def seconds_per(unit: str) -> float | None:
-    known = _lookup(unit)
+    known = _lookup(unit.lower())
     return known[1] if known and known[0] == "time" else None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from lmssn_train.local_models.growth import Growth
 from lmssn_train.local_models.trainer import Assessed
 
-_VICINITY = 1.005  # the smallest model within this factor of the lowest error is as good
+VICINITY = 1.005  # the smallest model within this factor of the lowest error is as good
 _PATIENCE, _PATIENCE_WHILE_LEARNING = 4, 10
 
 
@@ -42,14 +42,14 @@ class Line:
         stage = size.stage
         if stage.validation_error is not None:
             return stage.validation_error
-        count, parameters = self._independent_samples(size), stage.dynamics.n_parameters
+        count, parameters = self.trainer.objective.measurements / size.noise.memory, stage.dynamics.n_parameters
         bic = self._criterion == "bic"
         charge = parameters * np.log(count + 1) / count / 2 if bic else parameters / max(count - parameters - 1, 1e-9)
         return stage.training_error * float(np.exp(min(charge, 50)))
 
     @property
     def chosen(self) -> int:
-        return int(np.argmax(np.array(self.scores) <= _VICINITY * min(self.scores)))
+        return int(np.argmax(np.array(self.scores) <= VICINITY * min(self.scores)))
 
     @property
     def promise(self) -> float:
@@ -60,14 +60,11 @@ class Line:
     def has_levelled_off(self) -> bool:
         """Validation error is not monotone, so growth goes on past a plateau.
 
-        It goes on for longer while the training error falls and there are more independent samples than parameters.
+        It goes on for longer while the training error falls and the score stays near its best.
         """
-        since, last = len(self.scores) - 1 - self.chosen, self.sizes[-1]
+        since = len(self.scores) - 1 - self.chosen
         if since < _PATIENCE:
             return False
-        learning = last.stage.training_error < 0.97 * self.sizes[-1 - _PATIENCE].stage.training_error
-        supported = last.stage.dynamics.n_parameters < self._independent_samples(last)
-        return since >= _PATIENCE_WHILE_LEARNING or not (learning and supported)
-
-    def _independent_samples(self, size: Assessed) -> float:
-        return self.trainer.objective.measurements / size.noise.memory
+        learning = self.sizes[-1].stage.training_error < 0.97 * self.sizes[-1 - _PATIENCE].stage.training_error
+        overfitting = np.median(self.scores[-_PATIENCE:]) > 1.08 * min(self.scores)
+        return since >= _PATIENCE_WHILE_LEARNING or not learning or bool(overfitting)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmssn_train.linear.start import Linear
-from lmssn_train.local_models.trainer import Trainer
+from lmssn_train.analysis.settling import is_sound
+from lmssn_train.local_models.trainer import Assessed, Trainer
 from lmssn_train.model import Stage
 from lmssn_train.optimise.objective import OutOfTimeError, Workers
 from lmssn_train.options import FitOptions
-from lmssn_train.search.line import Line
+from lmssn_train.search.line import VICINITY, Line
 from lmssn_train.search.starts import WORTHWHILE, Delays, Start, Starts
 from lmssn_train.training_data import FOLDS, TrainingData
 
@@ -22,6 +22,7 @@ _SHORT_DATA = 4_000  # samples; with fewer, one held-out fifth says too little
 _RACE_SPLITS, _BASES, _FINALISTS = 3, 3, 2
 _RACE_SAMPLES, _RACE_RECORDS = 300_000, 100  # starts race on no more than this
 _CLEARLY = 0.92  # a few splits say little about dead times, so it takes this much to overrule the impulse response
+_SOUNDNESS_PRICE = 2  # the factor in error that passing the settling scan may cost
 _GAP = 1.03  # another finalist has little to add to one whose score is within this factor of its training error
 
 
@@ -29,10 +30,12 @@ _GAP = 1.03  # another finalist has little to add to one whose score is within t
 class Outcome:
     stage: Stage
     sizes: list[Stage]
+    base: Stage  # the first size
     delays: Delays
     selection: str
     margin: float
     stopped: str | None  # why it ended early
+    sound: bool  # it passes the settling scan
 
 
 class Search:
@@ -72,12 +75,36 @@ class Search:
                 self._grow(line)
                 if line.scores[line.chosen] < _GAP * line.sizes[line.chosen].stage.training_error:
                     break
-        line = min(self.lines, key=lambda each: each.scores[each.chosen])
-        stage = line.sizes[line.chosen].stage
+        line, best, sound = self._chosen()
+        stage = best.stage
         with self._until(1.0):
-            stage = self._finished(line)
+            finished = self._finished(line, best)
+            stage = finished if not sound or self._is_sound(line, finished) else stage
         sizes = [size.stage for size in line.sizes]
-        return Outcome(stage, sizes, line.delays, self.options.selection, line.trainer.margin, self.stopped)
+        return Outcome(
+            stage, sizes, sizes[0], line.delays, self.options.selection, line.trainer.margin, self.stopped, sound
+        )
+
+    def _chosen(self) -> tuple[Line, Assessed, bool]:
+        """The best size that passes the settling scan, and whether it does.
+
+        If those that fail are far better, the data itself oscillates or integrates, and the best of them is taken.
+        """
+        sizes = [(line, i) for line in self.lines for i in range(len(line.sizes))]
+        best = min(line.scores[i] for line, i in sizes)
+
+        def rank(size: tuple[Line, int]) -> tuple[float, int]:
+            line, i = size
+            return max(line.scores[i], VICINITY * best), line.sizes[i].stage.dynamics.n_parameters
+
+        ranked = sorted((size for size in sizes if rank(size)[0] <= _SOUNDNESS_PRICE * best), key=rank)
+        sound = next(((line, i) for line, i in ranked if self._is_sound(line, line.sizes[i].stage)), None)
+        line, i = sound or ranked[0]
+        return line, line.sizes[i], sound is not None
+
+    def _is_sound(self, line: Line, stage: Stage) -> bool:
+        records = line.trainer.data.thinned(_RACE_SAMPLES, _RACE_RECORDS).records
+        return is_sound(stage, np.vstack([record.inputs for record in records]))
 
     @contextmanager
     def _until(self, share: float) -> Iterator[None]:
@@ -146,9 +173,9 @@ class Search:
             held = "" if stage.validation_error is None else f", on held-out data {stage.validation_error:.4g}"
             log.info("%d parameters: training error %.4g%s", stage.dynamics.n_parameters, stage.training_error, held)
 
-    def _finished(self, line: Line) -> Stage:
+    def _finished(self, line: Line, best: Assessed) -> Stage:
         """Train the chosen size to the end, on the held-out blocks too. Validation records stay held out."""
-        trainer, best = line.trainer, line.sizes[line.chosen]
+        trainer = line.trainer
         if trainer.data.samples < self.all_data.samples:  # it raced on a part, and did better than any finalist
             line = self.starts.from_saved(best.stage, line.delays)
             trainer, best = line.trainer, line.sizes[0]

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.onnx_graph import sequence_model, step_model
 from lmssn_codegen.errors import InputError
@@ -13,7 +11,7 @@ from lmssn_codegen.export.interface import with_formats, with_output_limits
 from lmssn_codegen.export.manifest import MANIFEST, Compiled, Manifest, digest, read_export, to_json, write_folder
 from lmssn_codegen.export.names import check_name
 from lmssn_codegen.export.options import ExportOptions
-from lmssn_codegen.export.precision import Reference, as_received, lower
+from lmssn_codegen.export.precision import Reference, as_received, joined, lower
 from lmssn_codegen.export.sources import text_files
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.ir.program import Program
@@ -55,7 +53,7 @@ def export_program(
         runs = [
             run_sequence(compact, record.astype("f4"), real.initial_state.astype("f4")) for record in reference.records
         ]
-        compact_error = _by_output(program, reference.error_of(np.concatenate([run.outputs for run in runs])))
+        compact_error = _by_output(program, reference.error_of(*joined(runs)))
 
     manifest = Manifest(
         generator="lmssn",

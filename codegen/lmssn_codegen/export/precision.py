@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.backends.interpreter import Interpreter
+from lmssn_codegen.backends.interpreter import Interpreter, Trace
 from lmssn_codegen.errors import CheckError
 from lmssn_codegen.export.options import TOLERANCES, ExportOptions
 from lmssn_codegen.export.signal_table import Format, signal_formats
@@ -40,20 +40,30 @@ class Reference:
         """With `inside_only`, the samples that leave the trained ranges do not count, unless most do."""
         self.records = records
         interpreter = Interpreter(FloatLowering(step, "float64").run())
-        traces = [interpreter.run(record) for record in records]
-        self.outputs = np.concatenate([trace.outputs for trace in traces])
-        inside = np.concatenate([trace.status for trace in traces]) & (Status.INPUT_RANGE | Status.STATE_RANGE) == 0
+        self.outputs, status = joined([interpreter.run(record) for record in records])
+        inside = status & (Status.INPUT_RANGE | Status.STATE_RANGE) == 0
         self._scored = inside if inside_only and inside.mean() > 0.1 else np.ones(len(inside), bool)
+        self._scored = self._without_fallback(status)
         spans = np.ptp([port.trained for port in step.outputs], axis=1)
         self.spread = np.maximum(self.outputs[self._scored].std(axis=0), spans / 20)  # steady data has no spread
 
-    def error_of(self, outputs: Array) -> Array:
-        return np.sqrt(np.mean((outputs - self.outputs)[self._scored] ** 2, axis=0)) / self.spread
+    def _without_fallback(self, status: Array) -> Array:
+        """The least rounding can start a fallback one step sooner or later, which says nothing of the arithmetic."""
+        scored = self._scored & (status & Status.FALLBACK == 0)
+        return scored if scored.any() else self._scored
+
+    def error_of(self, outputs: Array, status: Array) -> Array:
+        return np.sqrt(np.mean((outputs - self.outputs)[self._without_fallback(status)] ** 2, axis=0)) / self.spread
 
     def error(self, program: Program) -> Array:
         interpreter = Interpreter(program)
-        raw = [interpreter.run(program.encode(record)).outputs for record in self.records]
-        return self.error_of(program.decode(np.concatenate(raw)))
+        outputs, status = joined([interpreter.run(program.encode(record)) for record in self.records])
+        return self.error_of(program.decode(outputs), status)
+
+
+def joined(traces: Sequence[Trace]) -> tuple[Array, Array]:
+    """The outputs and the status of several runs."""
+    return np.concatenate([trace.outputs for trace in traces]), np.concatenate([trace.status for trace in traces])
 
 
 def as_received(step: Program, records: Sequence[Array], options: ExportOptions) -> list[Array]:

@@ -59,10 +59,11 @@ def verify_export(
     target: str = "host",
     cc: str | None = None,
     steps: int | None = None,
+    onnx: bool = True,
 ) -> Verification:
     """Check on labelled `records` of physical inputs and on `steps` generated ones.
 
-    An emulated core runs as many steps of the records as it does generated ones.
+    An emulated core runs as many steps of the records as it does generated ones. Without `onnx`, only the C is checked.
     """
     if target not in TARGETS:
         raise InputError(f"unknown target {target!r}; choose from {', '.join(TARGETS)}")
@@ -79,8 +80,8 @@ def verify_export(
     with tempfile.TemporaryDirectory() as scratch:
         sources = Sources(manifest.name, program, folder, Path(scratch), manifest.autosar)
         checks, cost = _check_c(sources, cases, target, cc)
-    checks += _check_onnx(sources, cases)
-    checks.append(_attempt("manifest", partial(_compare_manifest, manifest, program)))
+    if onnx:
+        checks += [*_check_onnx(sources, cases), _attempt("manifest", partial(_compare_manifest, manifest, program))]
     passed = all(check.outcome == "passed" for check in checks)
     total = sum(len(case.inputs) for case in cases)
     return Verification(passed, target, manifest.dtype, total, checks, cost, edited_files(folder, manifest))
