@@ -6,20 +6,20 @@ m y'' + c y' + k y + z = u        z' = alpha y' - beta (gamma |y'| z + delta y' 
 import numba
 import numpy as np
 
-RATE, PERIOD = 750, 8192
+RATE = 750
 _OVERSAMPLING = 20
 _NOISE = 8e-6  # metres rms
 
 
-def record(seed):
+def record(seed, period):
     """Force (N) and noisy displacement (m) over one steady period of a multisine of 50 N rms from 5 to 150 Hz."""
     random = np.random.default_rng(seed)
-    frequencies = np.fft.rfftfreq(PERIOD * 2 * _OVERSAMPLING, 1 / (RATE * 2 * _OVERSAMPLING))
+    frequencies = np.fft.rfftfreq(period * 2 * _OVERSAMPLING, 1 / (RATE * 2 * _OVERSAMPLING))
     excited = (frequencies >= 5) & (frequencies <= 150)
     force = np.fft.irfft(excited * np.exp(2j * np.pi * random.random(len(frequencies))))
     force *= 50 / force.std()
-    displacement = _integrate(np.tile(force, 2), 1 / (RATE * _OVERSAMPLING))[::_OVERSAMPLING][-PERIOD:]
-    return force[:: 2 * _OVERSAMPLING], displacement + random.normal(0, _NOISE, PERIOD)
+    displacement = _integrate(np.tile(force, 2), 1 / (RATE * _OVERSAMPLING))[::_OVERSAMPLING][-period:]
+    return force[:: 2 * _OVERSAMPLING], displacement + random.normal(0, _NOISE, period)
 
 
 @numba.njit

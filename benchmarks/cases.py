@@ -13,11 +13,11 @@ import bouc_wen
 class Case:
     inputs: str
     outputs: str
-    order: int
+    order: int | None
     training: list[str]
     tests: dict[str, list[str]]
     targets: list[float]  # the RMSE to reach on each test, in `unit`
-    seconds: float  # and the time to reach it in
+    seconds: float | None  # and the time to reach it in
     validation: list[str] = field(default_factory=list)
     unit: str = ""
     scale: float = 1.0  # from the files' unit to `unit`
@@ -53,18 +53,19 @@ def wiener_hammerstein(data, _):
     return Case("uBenchMark", "yBenchMark", 6, training, tests, [0.230], 30, unit="mV", scale=1e3)
 
 
+def saved(scratch, name, force, displacement):
+    np.savez(path := scratch / f"bouc_wen_{name}.npz", force=force, displacement=displacement)
+    return str(path)
+
+
 def hysteresis(data, scratch):
     """Bouc-Wen. Its training and validation records are simulated."""
-
-    def saved(name, force, displacement):
-        np.savez(path := scratch / f"bouc_wen_{name}.npz", force=force, displacement=displacement)
-        return [str(path)]
 
     def official(name):
         return [loadmat(f"{data}/bouc_wen/{side}val_{name}.mat")[f"{side}val_{name}"].ravel() for side in "uy"]
 
-    training, validation = saved("training", *bouc_wen.record(1)), saved("validation", *bouc_wen.record(2))
-    tests = {name: saved(name, *official(name)) for name in ("multisine", "sinesweep")}
+    training, validation = ([saved(scratch, seed, *bouc_wen.record(seed, 8192))] for seed in (1, 2))
+    tests = {name: [saved(scratch, name, *official(name))] for name in ("multisine", "sinesweep")}
     return Case("force", "displacement", 3, training, tests, [3.0, 4.0], 8, validation, unit="µm", scale=1e6)
 
 
@@ -88,6 +89,19 @@ def bouc_wen_lolimot(data, scratch):
     return replace(hysteresis(data, scratch), targets=[16.8, 11.8], seconds=120, options={"partition": "lolimot"})
 
 
+def bosch_gru(data, scratch):
+    """Its time is CPU time, and its limit half of PyTorch's."""
+    return replace(bosch(data, scratch), order=35, targets=[0.090], seconds=None, options={"model": "gru"})
+
+
+def bouc_wen_lstm(data, scratch):
+    """On 500,000 simulated samples, 70 % to train and 30 % to validate."""
+    records = [saved(scratch, f"long_{seed}", *bouc_wen.record(seed, 50_000)) for seed in range(10, 20)]
+    options = {"model": "lstm", "units": "30,30,30"}
+    changes = {"training": records[:7], "validation": records[7:], "targets": [59.8, 28.0], "options": options}
+    return replace(hysteresis(data, scratch), order=None, seconds=None, **changes)
+
+
 CASES = {
     "bosch": bosch,
     "h2df": h2df,
@@ -98,4 +112,6 @@ CASES = {
     "tanks-structured": tanks_structured,
     "silverbox-lolimot": silverbox_lolimot,
     "bouc-wen-lolimot": bouc_wen_lolimot,
+    "bosch-gru": bosch_gru,
+    "bouc-wen-lstm": bouc_wen_lstm,
 }

@@ -9,6 +9,9 @@ from lmssn_train import region
 from lmssn_train.local_models.structure import skeleton
 from lmssn_train.model import InputStatistics, Signal, Stage
 from lmssn_train.options import FitOptions
+from lmssn_train.recurrent import cells
+from lmssn_train.recurrent.network import Layer
+from lmssn_train.recurrent.ranges import unbounded
 
 
 def random_lmssn(local_models, *, n_inputs=6, n_outputs=1, order=2, delays=(), hard=False, seed=0, **options):
@@ -35,6 +38,19 @@ def random_lmssn(local_models, *, n_inputs=6, n_outputs=1, order=2, delays=(), h
     rows[splits:, :order] *= 0.8
     dynamics = replace(model.with_rows(rows), limits=np.outer([-4, 4], np.ones(order)), hard=hard)
     return as_model(dynamics, inputs, outputs)
+
+
+def random_network(kind, units, head=(), *, n_inputs=6, n_outputs=1, cell=(), activation="tanh", seed=0):
+    random, layers, width = np.random.default_rng(seed), [], n_inputs
+    plan = [(kind, [*cell, each], activation) for each in units] + [("dense", [each], activation) for each in head]
+    for name, sizes, function in [*plan, ("dense", [n_outputs], "linear")]:
+        maps = (random.uniform(-1.5, 1.5, shape) / np.sqrt(shape[1]) for shape in cells.shapes(name, width, sizes))
+        layers.append(Layer(name, tuple(maps), function))
+        width = sizes[-1]
+    network = unbounded(layers)
+    inputs = [signal(f"u{i + 1}", random) for i in range(n_inputs)]
+    outputs = [signal(f"y{i + 1}", random) for i in range(n_outputs)]
+    return as_model(replace(network, limits=network.limits.clip(-4, 4)), inputs, outputs)
 
 
 def as_model(dynamics, inputs, outputs):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lmssn.demonstration import demo
     from lmssn.describing import info
     from lmssn.fitting import fit
+    from lmssn.importing import import_onnx
     from lmssn.model import Model, evaluate, load, select, simulate
     from lmssn.reporting import report
 
@@ -28,6 +29,7 @@ __all__ = [
     "export",
     "fit",
     "frequency_response",
+    "import_onnx",
     "info",
     "load",
     "plots",
@@ -39,7 +41,13 @@ __all__ = [
 ]
 
 _MODULES = {"export": "compiling", "verify": "compiling", "read": "data", "frequency_response": "data"}
-_MODULES |= {"demo": "demonstration", "info": "describing", "fit": "fitting", "report": "reporting"}
+_MODULES |= {
+    "demo": "demonstration",
+    "info": "describing",
+    "fit": "fitting",
+    "report": "reporting",
+    "import_onnx": "importing",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -79,6 +79,10 @@ FITTING = {
     "resume": _option(Path, "A model to train and grow further.", "MODEL"),
     "config": _option(Path, "A TOML file with these options and more.", "FILE"),
 }
+IMPORTING = {
+    "inputs": _option(str, "The input columns in the network's order; u1,u2,... by default.", "A,B"),
+    "outputs": _option(str, "Names for the outputs; y1,y2,... by default.", "Y,Z"),
+}
 EXPORTING = {
     "dtype": _option(str, "float32 (default), float64, int16 or int32.", "TYPE"),
     "name": _option(str, "The prefix of files and symbols. By default the model file's name.", "NAME"),
@@ -133,7 +137,7 @@ def command(*groups: dict[str, Any]) -> Callable[[Callable[..., Any]], None]:
                 message = "there is not enough memory for this" if isinstance(error, MemoryError) else str(error)
                 display.error(message, as_json=bool(json))
                 raise typer.Exit(1 if isinstance(error, lmssn.CheckError) else 2) from None
-            display.show(verb.__name__, result, given, as_json=bool(json))
+            display.show(verb.__name__.rstrip("_"), result, given, as_json=bool(json))
             raise typer.Exit(0 if getattr(result, "passed", True) else 1)
 
         own = [each for each in inspect.signature(verb).parameters.values() if each.kind != each.VAR_KEYWORD]
@@ -141,7 +145,7 @@ def command(*groups: dict[str, Any]) -> Callable[[Callable[..., Any]], None]:
         parameters = own + [inspect.Parameter(name, keyword, default=None, annotation=shared[name]) for name in shared]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command()(run)
+        app.command(verb.__name__.rstrip("_"))(run)
 
     return register
 
@@ -158,6 +162,17 @@ def fit(
 ) -> Any:
     """Identify a model from measurements. Ctrl-C keeps the best model so far."""
     return lmssn.info(lmssn.fit(data, out=out, **options))
+
+
+@command(IMPORTING, READING)
+def import_(
+    network: Annotated[Path, typer.Argument(help="An ONNX file with RNN, LSTM or GRU nodes.", metavar="NET.onnx")],
+    out: Annotated[Path, typer.Option(help="The model file to write.", metavar="MODEL")],
+    data: OptionalData = None,
+    **options: Any,
+) -> Any:
+    """Make a model of a network that was trained elsewhere. DATA gives its trained ranges."""
+    return lmssn.info(lmssn.import_onnx(network, data, out=out, **options))
 
 
 @command(READING)

@@ -1,6 +1,7 @@
 """The verbs `export` and `verify`."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from lmssn_train.reading.source import ReadOptions
 log = logging.getLogger("lmssn")
 
 _GENERATED_SAMPLES = 20_000
+_NETWORK_TOLERANCE = 5e-3  # of int16, where a result passes through many more roundings
 _KEPT_BY_LIKE = ("name", "dtype", "calibratable", "autosar")
 
 
@@ -54,6 +56,12 @@ def export(
             if name in given and given[name] != defaults.get(name):
                 raise InputError(f"--like keeps the earlier export's {name}, so another cannot be given")
     settings, loaded = checked(ExportOptions, defaults | given), as_model(model)
+    if not loaded.ranges_known:
+        if settings.dtype.startswith("int"):
+            raise InputError(f"no trained range is known, and {settings.dtype} needs it; import the network with data")
+        log.warning("no trained range is known, so the code does not detect extrapolation")
+    if settings.dtype == "int16" and loaded.dynamics.family != "lmssn":
+        settings = replace(settings, tolerance=settings.tolerance or _NETWORK_TOLERANCE)
     records = [each.inputs for each in model_records(loaded, data, map, reading, outputs=False, keep_invalid=True)]
     step, inputs = (
         step_program(loaded, behaviour, settling_steps(loaded)),

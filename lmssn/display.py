@@ -125,4 +125,4 @@ def _demo(result: Any) -> Iterator[str]:
 
 
 _VERBS = {"demo": _demo, "simulate": _simulation, "evaluate": _evaluation, "export": _export, "verify": _verification}
-_VERBS |= dict.fromkeys(["fit", "info", "select"], _model) | {"report": _report}
+_VERBS |= dict.fromkeys(["fit", "import", "info", "select"], _model) | {"report": _report}

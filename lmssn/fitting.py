@@ -57,6 +57,8 @@ def _fit(
     if out is not None:
         check_writable(Path(out), input_files(data, validation, config, resume))
     start = None if resume is None else as_model(resume)
+    if start and (start.dynamics.family != "lmssn" or options.is_recurrent):
+        raise InputError("--resume applies to an LMSSN")
     if start is None:
         records, held, wanted = training_records(data, validation, inputs, outputs, weights, reading)
     else:
@@ -69,7 +71,7 @@ def _fit(
             name or column: column for name, column in parse_columns(inputs or ()) + parse_columns(outputs or ())
         }
         records, held = (model_records(start, each, mapping, reading, outputs=True) for each in (data, validation))
-        wanted, options = wanted_by(start, mapping), replace(options, hard=start.dynamics.hard)
+        wanted, options = wanted_by(start, mapping), replace(options, hard=getattr(start.dynamics, "hard", False))
     if not records:
         raise InputError("no data was given")
     identified = identify(records, held, wanted, options, start, began)

@@ -53,6 +53,20 @@ def training_records(
     return [_with_weights(record) if weights else record for record in first + later], held, wanted
 
 
+def input_records(
+    data: Any, columns: list[tuple[str, str]], options: ReadOptions, *, by_position: bool
+) -> tuple[list[Record], list[str]]:
+    """Records of inputs alone, and their names. `by_position` takes the columns of a file without a header in order."""
+    items = as_list(data)
+    wanted = [Wanted(name, (column,), hint=" (--inputs names the columns)") for name, column in columns]
+    if not items:
+        return [], [name or column for name, column in columns]
+    wanted = [replace(signal, number=i if by_position else None) for i, signal in enumerate(wanted, 1)]
+    first = read_records(items[0], wanted, options, dt=options.dt)
+    wanted = _settled(wanted, first[0])
+    return first + _read_all(items[1:], wanted, options, first[0].dt, first_number=2), [each.name for each in wanted]
+
+
 def _chosen(first: Any, columns: Columns | None, side: str) -> list[Wanted]:
     pairs = [] if columns is None else parse_columns(columns)
     if is_pair(first):

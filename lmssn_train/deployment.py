@@ -31,19 +31,26 @@ def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 
     sensors = [replace(s, name=f"{s.name}_sensor", column=s.column or s.name) for s in model.outputs * behaviour.sensor]
     builder, n_inputs = Builder(_ports((*model.inputs, *sensors))), len(model.inputs)
     builder.settling_steps = settling_steps
-    u, input_distance = _guarded_inputs(builder, builder.input[:n_inputs] if sensors else builder.input, model.inputs)
+    if not model.ranges_known and behaviour != Behaviour():
+        raise InputError(
+            "no trained range is known, so there is no fallback or correction; import the network with data"
+        )
+    valid = _valid_inputs(builder, builder.input[:n_inputs] if sensors else builder.input, model.inputs)
+    distances = [_input_check(builder, valid, model.inputs)] if model.ranges_known else []
+    u = _standardised(builder, _delayed(builder, valid, model.inputs), model.inputs, "input")
 
     builder.section = "Extrapolation check and saturation of the states"
-    stage = model.stage
-    stored = builder.state("x", "the model's state, standardised", stage.initial_state, model.dynamics.limits)
+    stage, far = model.stage, None
+    stored = builder.state("x", "the model's state", stage.initial_state, model.dynamics.limits)
     x = stored.clamp(*_ends(builder, model.dynamics.limits, "state_limit")).named("x")
-    state_distance = _across(builder, x, stage.state_range, "state").max().named("state_distance")
-    builder.flag(Status.STATE_RANGE, (state_distance > 1.0).named("state_outside"))
-    far = _far_from_data(builder, u, [input_distance, state_distance], model)
+    if model.ranges_known:
+        state_distance = _across(builder, x, stage.state_range, "state").max().named("state_distance")
+        builder.flag(Status.STATE_RANGE, (state_distance > 1.0).named("state_outside"))
+        far = _far_from_data(builder, u, [*distances, state_distance], model)
 
     following, y = model.dynamics.step(builder, x, u)
     builder.update(stored, following + _correction(builder, y, model) if sensors else following)
-    if behaviour.fallback != "saturate":
+    if behaviour.fallback != "saturate" and far is not None:
         builder.section = "Fallback"
         y = _held(builder, y, far, model) if behaviour.fallback == "hold" else _blended(builder, y, u, far, model)
 
@@ -61,34 +68,32 @@ def _ends(builder: Builder, ends: Array, name: str) -> tuple[Value, Value]:
     return builder.constant(ends[0], f"{name}_min"), builder.constant(ends[1], f"{name}_max")
 
 
-def _guarded_inputs(builder: Builder, raw: Value, signals: tuple[Signal, ...]) -> tuple[Value, Value]:
-    """Replace invalid inputs, flag extrapolation, then delay, saturate and standardise. Also returns the distance."""
+def _valid_inputs(builder: Builder, raw: Value, signals: tuple[Signal, ...]) -> Value:
     builder.section = "Extrapolation check of the inputs"
-    means = [signal.mean for signal in signals]
-    last = builder.past_inputs("last_input", "the last valid inputs", means, range(len(signals)))
+    last = builder.past_inputs("last_input", "the last valid inputs", [s.mean for s in signals], range(len(signals)))
     invalid = raw.invalid()
     builder.flag(Status.INPUT_INVALID, invalid.any().named("input_invalid"))
-    valid = builder.update(last, invalid.select(last, raw), "valid_input")
+    return builder.update(last, invalid.select(last, raw), "valid_input")
+
+
+def _input_check(builder: Builder, valid: Value, signals: tuple[Signal, ...]) -> Value:
     description = "of each input from the middle of its trained range in the last step; above 1 it is outside"
     distances = _across(builder, valid, trained_box(signals), "input")
     distance = builder.observe("input_distance", description, distances, 0, _FARTHEST).max().named("box_distance")
     builder.flag(Status.INPUT_RANGE, (distance > 1.0).named("input_outside"))
+    return distance
 
-    if any(signal.delay for signal in signals):
-        builder.section = "Dead times"
-        present = []
-        for i, signal in enumerate(signals):
-            present.append(valid[i])
-            if signal.delay:
-                description = f"dead time of {signal.name}, oldest first"
-                line = builder.past_inputs(
-                    f"delay{i + 1}", description, [signal.mean] * signal.delay, [i] * signal.delay
-                )
-                builder.update(line, builder.concatenate([line, valid[i]])[1:])
-                present[-1] = line[0]
-        valid = builder.concatenate(present)
 
-    return _standardised(builder, valid, signals, "input"), distance
+def _delayed(builder: Builder, valid: Value, signals: tuple[Signal, ...]) -> Value:
+    present = [valid[i] for i in range(len(signals))]
+    for i, signal in enumerate(signals):
+        if signal.delay:
+            builder.section = "Dead times"
+            description = f"dead time of {signal.name}, oldest first"
+            line = builder.past_inputs(f"delay{i + 1}", description, [signal.mean] * signal.delay, [i] * signal.delay)
+            builder.update(line, builder.concatenate([line, valid[i]])[1:])
+            present[i] = line[0]
+    return builder.concatenate(present)
 
 
 def _across(builder: Builder, values: Value, ends: Array, name: str) -> Value:

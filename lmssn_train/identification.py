@@ -1,11 +1,9 @@
 """From records in physical units to an identified model."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,8 @@ from pydantic import TypeAdapter
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits, region
-from lmssn_train.model import Identified, InputStatistics, Signal, standardised
+from lmssn_train.describing import fingerprint, input_statistics, measured_signal
+from lmssn_train.model import Identified, Signal, standardised
 from lmssn_train.optimise.objective import Section, Workers
 from lmssn_train.options import FitOptions
 from lmssn_train.reading.records import Record, Wanted
@@ -23,8 +22,6 @@ from lmssn_train.search.race import Search
 from lmssn_train.training_data import TrainingData
 
 log = logging.getLogger("lmssn")
-
-_SIGNAL_MARGIN = 0.5  # an input saturates this share of its trained range beyond that range
 
 
 def identify(
@@ -50,7 +47,8 @@ def identify(
 
     mean_weight = _mean_weight(records)
     data = TrainingData(list(map(section, records)), validation=list(map(section, validation)))
-    statistics = _input_statistics(data.records, inputs, records[0].label)
+    statistics = input_statistics([record.inputs for record in data.records])
+    _refuse_duplicates(statistics.correlation, inputs, records[0].label)
     _check_amount(data, order, records[0].label)
     warnings = _excitation_warnings(data.records, inputs)
     with Workers.started() as workers:
@@ -80,7 +78,7 @@ def identify(
     }
     return Identified(
         inputs=tuple(replace(signal, delay=delay) for signal, delay in zip(inputs, outcome.delays, strict=True)),
-        outputs=tuple(replace(signal, limits=_widened(signal.trained, 2 * outcome.margin)) for signal in outputs),
+        outputs=tuple(signal.widened(2 * outcome.margin) for signal in outputs),
         dt=records[0].dt,
         stage=outcome.stage,
         faces=region.faces([record.inputs for record in data.with_delays(outcome.delays).records]),
@@ -104,42 +102,16 @@ def _long_enough(records: Sequence[Record], order: int) -> list[Record]:
     return kept
 
 
-def _widened(ends: tuple[float, float], margin: float) -> tuple[float, float]:
-    return ends[0] - margin * (ends[1] - ends[0]), ends[1] + margin * (ends[1] - ends[0])
-
-
 def _signals(
     records: Sequence[Record], wanted: Sequence[Wanted], start: Identified | None
 ) -> tuple[tuple[Signal, ...], tuple[Signal, ...]]:
-    first, n_inputs = records[0], records[0].inputs.shape[1]
+    n_inputs = records[0].inputs.shape[1]
     limits.check("inputs", n_inputs, limits.INPUTS)
-    limits.check("outputs", first.outputs.shape[1], limits.OUTPUTS)
-    signals = []
-    for i, (signal, column, number) in enumerate(zip(wanted, first.columns, first.numbers, strict=False)):
-        values = np.concatenate([r.inputs[:, i] if i < n_inputs else r.outputs[:, i - n_inputs] for r in records])
-        values, place = values[~np.isnan(values)], f"{first.label}{' and the other records' * (len(records) > 1)}"
-        if not len(values):
-            raise InputError(f"{place}: column {column.name!r} is empty")
-        trained = float(values.min()), float(values.max())
-        if max(map(abs, trained)) > 1e30:
-            raise InputError(f"{place}: column {column.name!r} reaches {max(trained, key=abs):g}, which no signal does")
-        if start:
-            earlier = (start.inputs + start.outputs)[i]
-            signals.append(
-                replace(earlier, trained=trained, limits=_widened(trained, _SIGNAL_MARGIN))
-                if trained[0] < trained[1]
-                else earlier
-            )
-            continue
-        if trained[1] - trained[0] <= 1e-12 * abs(trained[0]):
-            raise InputError(
-                f"{place}: column {column.name!r} is {trained[0]:g} in every row, so nothing can be learnt from it"
-            )
-        heading = "" if number or column.name == signal.name else column.name
-        moments = float(values.mean()), float(values.std())
-        signals.append(
-            Signal(signal.name, signal.unit, *moments, trained, _widened(trained, _SIGNAL_MARGIN), heading, number)
-        )
+    limits.check("outputs", records[0].outputs.shape[1], limits.OUTPUTS)
+    signals = [measured_signal(signal.name, records, i) for i, signal in enumerate(wanted)]
+    if start:
+        pairs = zip(start.inputs + start.outputs, signals, strict=True)
+        signals = [replace(earlier, trained=now.trained, limits=now.limits) for earlier, now in pairs]
     return tuple(signals[:n_inputs]), tuple(signals[n_inputs:])
 
 
@@ -150,17 +122,12 @@ def _mean_weight(records: Sequence[Record]) -> float:
     return float(weights[weights > 0].mean())
 
 
-def _input_statistics(records: Sequence[Section], inputs: Sequence[Signal], label: str) -> InputStatistics:
-    """Also refuses an input that repeats another."""
-    samples = sum(map(len, records))
-    correlation = np.sum([record.inputs.T @ record.inputs for record in records], axis=0) / samples
-    jumps = np.sum([np.sum(np.diff(record.inputs, axis=0) ** 2, axis=0) for record in records], axis=0) / samples
+def _refuse_duplicates(correlation: Array, inputs: Sequence[Signal], label: str) -> None:
     spread = np.sqrt(np.diag(correlation)) + 1e-300
     for i, j in np.argwhere(np.triu(np.abs(correlation / np.outer(spread, spread)) > 1 - 1e-10, 1)):
         raise InputError(
             f"{label}: the inputs {inputs[i].name!r} and {inputs[j].name!r} are the same signal; leave one out"
         )
-    return InputStatistics(correlation, 1 - jumps / 2)
 
 
 def _check_amount(data: TrainingData, order: int, label: str) -> None:
@@ -190,8 +157,3 @@ def _single_frequency(values: Array) -> float:
     power = np.abs(np.fft.rfft((values - values.mean()) * np.hanning(len(values)))) ** 2
     peak = int(power.argmax())
     return peak / len(values) if peak >= 2 and power[peak - 2 : peak + 3].sum() > 0.99 * power.sum() else 0.0
-
-
-def fingerprint(record: Record) -> dict[str, object]:
-    digest = hashlib.sha256(np.hstack([record.inputs, record.outputs]).tobytes()).hexdigest()[:16]
-    return {"file": Path(record.label).name, "samples": len(record), "sha256": digest}

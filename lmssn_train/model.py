@@ -15,6 +15,7 @@ from lmssn_train.recurrent.network import Recurrent
 
 Dynamics = Annotated[Lmssn | Recurrent, Field(discriminator="family")]
 Positive = Annotated[FiniteFloat, Field(gt=0)]
+_SIGNAL_MARGIN = 0.5
 _INPUT_TOLERANCE = 5e-4  # of its trained range; rounding must not put an input of the training data outside
 
 
@@ -35,6 +36,24 @@ class Signal:
     def __post_init__(self) -> None:
         if not self.limits[0] <= self.trained[0] < self.trained[1] <= self.limits[1]:
             raise ValueError(f"the ranges of {self.name} are not in order")
+
+    @classmethod
+    def of(cls, name: str, values: Array, place: str) -> "Signal":
+        """`place` says in an error where the values are from."""
+        values = values[~np.isnan(values)]
+        if not len(values):
+            raise InputError(f"{place} is empty")
+        trained = float(values.min()), float(values.max())
+        if max(map(abs, trained)) > 1e30:
+            raise InputError(f"{place} reaches {max(trained, key=abs):g}, which no signal does")
+        if trained[1] - trained[0] <= 1e-12 * abs(trained[0]):
+            raise InputError(f"{place} is {trained[0]:g} in every row, so nothing can be learnt from it")
+        return cls(name, "", float(values.mean()), float(values.std()), trained, trained).widened(_SIGNAL_MARGIN)
+
+    def widened(self, margin: float) -> "Signal":
+        """With limits that lie this share of the trained range beyond it."""
+        low, high = self.trained
+        return replace(self, limits=(low - margin * (high - low), high + margin * (high - low)))
 
     @property
     def label(self) -> str:

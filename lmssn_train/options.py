@@ -78,9 +78,9 @@ class FitOptions:
     activation: Literal["tanh", "relu"] = "tanh"  # of simple cells and of the head
     initial_states: Literal["handed-over", "fixed", "trained"] = "handed-over"  # of the sequences
     sequence: Annotated[int, Field(ge=2, le=100_000)] = 96  # scored samples in each
-    burn_in: Annotated[int, Field(ge=0, le=100_000)] = 16  # samples before those
+    burn_in: Annotated[int, Field(ge=0, le=100_000)] = 32  # samples before those
     batch: Annotated[int, Field(ge=1, le=4096)] = 32
-    steps: Annotated[int, Field(ge=1, le=10_000_000)] = 8000
+    steps: Annotated[int, Field(ge=1, le=10_000_000)] = 6000
     learning_rate: PositiveFloat = 0.01
 
     def __post_init__(self) -> None:

@@ -11,6 +11,8 @@ from lmssn_train.deployment import FAR, Behaviour, step_program
 from lmssn_train.model import Identified, delayed, physical, standardised, trained_box
 from lmssn_train.optimise.objective import Section
 
+_USUAL_ERROR = 0.1  # stands in for the training error of a network that was trained elsewhere
+
 
 @dataclass(frozen=True)
 class FreeRun:
@@ -46,13 +48,15 @@ def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> F
     state = stage.initial_state.astype(float)
     if warmup is not None:
         window = Section.of(u[: len(warmup)], standardised(warmup, model.outputs))
-        state = fitted_state(simulator, window, state, stage.training_error)
+        state = fitted_state(simulator, window, state, stage.training_error or _USUAL_ERROR)
     states, outputs = simulator.simulate(u, state)
     for column, limits, trained in zip(states.T, model.dynamics.limits.T, stage.state_range.T, strict=True):
         check(column.clip(*limits), trained, Status.STATE_RANGE)
     np.maximum(distance, (model.faces @ u.T).max(axis=0, initial=0), out=distance)
     last_clear = np.maximum.accumulate(np.arange(len(u)) * ((distance > FAR) | (distance <= 1)))
     status[distance[last_clear] > FAR] |= np.uint32(Status.FAR_FROM_DATA)
+    if not model.ranges_known:
+        status, distance = status & np.uint32(Status.INPUT_INVALID), distance * np.nan
     return FreeRun(physical(outputs, model.outputs), states, status, distance)
 
 

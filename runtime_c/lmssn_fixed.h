@@ -66,7 +66,7 @@ static inline lmssn_int32_t lmssn_interpolate(
 #endif
 
 /* sum + a[0] * b[0] + a[1] * b[1]. Cores with the Arm DSP extension do it in one instruction, with the same result. */
-static inline lmssn_int32_t lmssn_add_products(lmssn_int32_t sum, const lmssn_int16_t a[], const lmssn_int16_t b[])
+static inline lmssn_int32_t lmssn_add_two_products(lmssn_int32_t sum, const lmssn_int16_t a[], const lmssn_int16_t b[])
 {
 #ifdef LMSSN_HAS_SMLAD
     int packed_a;

@@ -1,5 +1,5 @@
 /* lmssn runtime: keeps floating-point results the same on every compiler and core.
- * The including file defines the types lmssn_real_t and lmssn_bool_t, and LMSSN_REAL_BITS. */
+ * The including file defines the types lmssn_real_t, lmssn_int32_t and lmssn_bool_t, and LMSSN_REAL_BITS. */
 #ifndef LMSSN_FLOAT_H
 #define LMSSN_FLOAT_H
 
@@ -16,9 +16,9 @@
 #endif
 
 /* A fused multiply-add rounds once where the reference rounds twice. GCC ignores the standard pragma,
- * and the vectoriser of GCC 12 fuses even against its own. */
+ * and the vectoriser of GCC 12 fuses even against its own. Without it, PRE would copy the first row of each table. */
 #if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize("fp-contract=off", "no-tree-vectorize")
+#pragma GCC optimize("fp-contract=off", "no-tree-vectorize", "no-tree-pre")
 #else
 #pragma STDC FP_CONTRACT OFF
 #endif
@@ -46,6 +46,36 @@ static inline lmssn_real_t lmssn_subtract_product(lmssn_real_t sum, lmssn_real_t
     __asm__("vmls.f32 %0, %1, %2" : "+t"(result) : "t"(a), "t"(b));
 #else
     result -= a * b;
+#endif
+    return result;
+}
+
+/* sum + a[0] * b[0] + a[1] * b[1] + ..., in that order, for 8 * eights products. Arm loads eight at once. */
+static inline lmssn_real_t lmssn_add_products(
+    lmssn_real_t sum, const lmssn_real_t a[], const lmssn_real_t b[], lmssn_int32_t eights)
+{
+    lmssn_real_t result = sum;
+#ifdef LMSSN_HAS_VMLA
+    const lmssn_real_t *next_a = a;
+    const lmssn_real_t *next_b = b;
+    lmssn_int32_t left = eights;
+    __asm__("1: vldmia %1!, {s0-s7}\n vldmia %2!, {s8-s15}\n"
+            "vmla.f32 %0, s0, s8\n vmla.f32 %0, s1, s9\n vmla.f32 %0, s2, s10\n vmla.f32 %0, s3, s11\n"
+            "vmla.f32 %0, s4, s12\n vmla.f32 %0, s5, s13\n vmla.f32 %0, s6, s14\n vmla.f32 %0, s7, s15\n"
+            "subs %3, %3, #1\n bne 1b"
+            : "+t"(result), "+r"(next_a), "+r"(next_b), "+r"(left)
+#ifdef __clang__
+            :
+            : "memory",
+#else
+            : "m"(*(const float(*)[])a), "m"(*(const float(*)[])b)
+            :
+#endif
+            "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "cc");
+#else
+    for (lmssn_int32_t i = 0; i < (8 * eights); i++) {
+        result += a[i] * b[i];
+    }
 #endif
     return result;
 }

@@ -1,4 +1,4 @@
-"""The equations of an LMSSN once more, sharing no code with the kernel or the compiler."""
+"""The equations of each family once more, sharing no code with the kernel or the compiler."""
 
 import numpy as np
 
@@ -31,4 +31,45 @@ def simulate(model, inputs):
             results[list(network.equations)] = validities(dynamics, network, z) @ (network.local_models @ z)
         x = results[: model.order]
         outputs.append([y * s.scale + s.mean for y, s in zip(results[model.order :], model.outputs, strict=True)])
+    return np.array(outputs)
+
+
+def logistic(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def affine(weights, *parts):
+    return weights @ np.concatenate([*parts, [1]])
+
+
+def layer_step(layer, x, h, c):
+    function = {"linear": lambda x: x, "tanh": np.tanh, "relu": lambda x: x.clip(0), "sigmoid": logistic}[
+        layer.activation
+    ]
+    first, *others = layer.maps
+    if layer.kind in ("dense", "rnn"):
+        h = function(affine(first, x) if layer.kind == "dense" else affine(first, x, h))
+        for weights in others:
+            h = function(affine(weights, h))
+        return h, c
+    gates = logistic(affine(first, x, h)).reshape(-1, layer.units)
+    if layer.kind == "lstm":
+        c = gates[1] * c + gates[0] * np.tanh(affine(others[0], x, h))
+        return gates[2] * np.tanh(c), c
+    reset, keep = gates
+    proposal = (
+        affine(others[0], x) + reset * affine(others[1], h) if layer.kind == "gru" else affine(others[0], x, reset * h)
+    )
+    return keep * h + (1 - keep) * np.tanh(proposal), c
+
+
+def simulate_network(model, inputs):
+    layers, outputs = model.dynamics.layers, []
+    reach = model.dynamics.limits.max()  # the same for all states that can get there
+    states = [np.zeros((2, layer.units)) for layer in layers]
+    for row in inputs:
+        x = np.array([(value - s.mean) / s.scale for value, s in zip(row, model.inputs, strict=True)])
+        for i, layer in enumerate(layers):
+            x, _ = states[i] = layer_step(layer, x, *np.clip(states[i], -reach, reach))
+        outputs.append([y * s.scale + s.mean for y, s in zip(x, model.outputs, strict=True)])
     return np.array(outputs)

@@ -38,7 +38,7 @@ def test_simulation_follows_the_equations(options):
 
 @variants
 def test_normal_equations_match_finite_differences(options, monkeypatch):
-    monkeypatch.setattr(objectives, "_STRETCH", 37)
+    monkeypatch.setattr(objectives, "STRETCH", 37)
     random = np.random.default_rng(0)
     dynamics = random_lmssn([3, 2, 2, 2], n_inputs=2, n_outputs=2, **options).dynamics
     simulator = Simulator(replace(dynamics, limits=dynamics.limits / 5))  # so that the states saturate now and then

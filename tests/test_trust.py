@@ -11,7 +11,7 @@ from firmware import DTYPES, failures, interpreted
 from lmssn import analysis
 from lmssn_codegen.backends.interpreter import Interpreter
 from plants import heater, lag, steps
-from random_models import random_lmssn
+from random_models import random_lmssn, random_network
 
 OUTSIDE, STATE, INVALID, FAR, FALLBACK = 1, 2, 4, 8, 16
 NORMAL, STRANGE = [5.0, 2.0], [8.5, 1.0]  # both inside the box, but high power never came with low flow
@@ -126,10 +126,13 @@ def abuse(program, steps):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("family", ["fitted", "lolimot", "hard"])
+@pytest.mark.parametrize("family", ["fitted", "lolimot", "hard", "rnn", "lstm", "gru"])
 def test_a_million_abusive_steps_leave_the_output_bounded_and_it_recovers(fitted, tmp_path, family, dtype):
-    others = {"lolimot": {"partition": "lolimot"}, "hard": {"hard": True}}
-    model = fitted if family == "fitted" else random_lmssn([3, 2, 2], n_inputs=2, delays=[2], **others[family])
+    if family in ("rnn", "lstm", "gru"):
+        model = random_network(family, [3], n_inputs=2, activation="relu")
+    else:
+        options = {"partition": "lolimot"} if family == "lolimot" else {"hard": True}
+        model = fitted if family == "fitted" else random_lmssn([3, 2, 2], n_inputs=2, delays=[2], **options)
     lmssn.export(model, out=tmp_path, dtype=dtype, tolerance=0.1)
     program = firmware.program_of(tmp_path)
     normal, bad = program.encode(model.typical_inputs(500)), abuse(program, 1_000_000)

@@ -20,7 +20,7 @@ def resource(folder: str) -> Path:
 
 
 def render(template: str, **context: Any) -> str:
-    return _environment().get_template(f"{template}.j2").render(context)
+    return environment().get_template(f"{template}.j2").render(context)
 
 
 def one_line(text: str) -> str:
@@ -60,15 +60,15 @@ def type_range(type: str) -> tuple[float, float]:
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    jinja = Environment(
         loader=FileSystemLoader(resource("templates")),
         undefined=StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
     filters = comment, c_string, a2l_string, cell, initialiser, number, type_range
-    environment.filters |= {function.__name__: function for function in filters}
-    environment.filters["dimensions"] = lambda values: "".join(f"[{size}]" for size in values.shape)
-    environment.filters["file_name"] = lambda label: Path(label).name
-    return environment
+    jinja.filters |= {function.__name__: function for function in filters}
+    jinja.filters["dimensions"] = lambda values: "".join(f"[{size}]" for size in values.shape)
+    jinja.filters["file_name"] = lambda label: Path(label).name
+    return jinja

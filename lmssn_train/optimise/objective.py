@@ -16,7 +16,7 @@ from lmssn_train.optimise.sensitivity import Draw, Linearisation, Sensitivity, T
 
 Result = TypeVar("Result")
 
-_STRETCH = 2048  # samples linearised at once: memory does not grow with the record
+STRETCH = 2048  # samples linearised at once: memory does not grow with the record
 _BATCHES = 8  # fixed, so that sums are taken in the same order on any number of cores
 _ROWS_PER_PARAMETER = 60
 _LEAST_SHARE = 0.1
@@ -114,7 +114,7 @@ class Objective:
         self._draws = [random.random(len(section), np.float32) for section in sections]
         for draws in self._draws:
             draws[:_TRANSIENT] = -1
-        count = min(_BATCHES, len(sections), 1 + self.samples // _STRETCH)
+        count = min(_BATCHES, len(sections), 1 + self.samples // STRETCH)
         self._batches: list[list[int]] = [[] for _ in range(count - count % 2 or 1)]
         loads = np.zeros(len(self._batches))
         for index in sorted(range(len(sections)), key=lambda index: -len(sections[index])):
@@ -151,8 +151,8 @@ class Objective:
         """
         state = initial_state.copy()
         share = min(1.0, max(_LEAST_SHARE, _ROWS_PER_PARAMETER * len(model.parameters) / self.measurements))
-        for start in range(0, len(self.sections[index]), _STRETCH):
-            rows = slice(start, start + _STRETCH)
+        for start in range(0, len(self.sections[index]), STRETCH):
+            rows = slice(start, start + STRETCH)
             section = self.sections[index][rows]
             stretch = model.linearise(section.inputs, state)
             errors, weights = section.errors(stretch.outputs), section.weights

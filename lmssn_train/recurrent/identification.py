@@ -30,6 +30,6 @@ def identify_network(
     base = starts.from_linear(Start(starts.linear(_BASE_ORDER, delays, thorough=False), delays)).sizes[0].stage
     divided = data if data.validation else data.fold(FOLDS - 1)
     stage, stopped = train(
-        divided.with_delays(delays), options, began + _TRAINING_SHARE * (options.time_limit or np.inf)
+        divided.with_delays(delays), options, workers, began + _TRAINING_SHARE * (options.time_limit or np.inf)
     )
     return Outcome(stage, [], base, delays, "validation", 0.25, stopped, True)

@@ -90,6 +90,7 @@ class Recurrent:
             state = x[start:stop] if layer.order else None
             u, parts = cells.advance(_Tracing(builder, number), layer.kind, layer.activation, layer.maps, u, state)
             following += parts
+        builder.section = "Next state"
         return builder.concatenate(following), u
 
     def simulator(self) -> "Interpreted":

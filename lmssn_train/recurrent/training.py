@@ -12,10 +12,12 @@ import numpy as np
 import optax
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.errors import CheckError
 from lmssn_train.model import Stage
-from lmssn_train.optimise.objective import Section
+from lmssn_train.optimise.objective import OutOfTimeError, Section, Workers
 from lmssn_train.options import FitOptions
 from lmssn_train.recurrent import ranges
+from lmssn_train.recurrent.finishing import finish
 from lmssn_train.recurrent.network import Layer
 from lmssn_train.recurrent.unrolled import Weights, first_layers, run, with_weights
 from lmssn_train.recurrent.windows import Windows
@@ -25,75 +27,99 @@ log = logging.getLogger("lmssn")
 
 _ROUNDS = 40  # each ends with a validation
 _PATIENCE = 12  # rounds without a gain, after which the rate falls to zero within `_LAST_ROUNDS`
-_LAST_ROUNDS = 4
+_LAST_ROUNDS = 8
 _WARMUP, _DECAY = 0.02, 0.5  # the shares of the training in which the rate rises, and falls
 _LONG_RUN, _LONG_BURN_IN = 4096, 512
-_DECAY_OF_WEIGHTS, _B2 = 0.01, 0.99
+_WEIGHT_DECAY = 0.1
 
 
 class _Progress(NamedTuple):
     weights: Weights
     starts: Any  # (windows + 1, order): the state that each window starts from
     moments: Any
+    average: Weights  # of the recent weights; it is free of the jitter of single steps
 
 
-def train(data: TrainingData, options: FitOptions, deadline: float) -> tuple[Stage, str | None]:
+class _Best:
+    """Early stopping: the weights that have done best on the held-out data."""
+
+    def __init__(self, layers: Sequence[Layer], data: TrainingData) -> None:
+        self.layers, self.error = layers, np.inf
+        self.assess = jax.jit(partial(_assess, layers))
+        self._held = _long_windows([*data.held_out, *data.validation])
+
+    def offer(self, weights: Weights) -> bool:
+        error = float(self.assess(_as_arrays(weights), self._held)[0])
+        if better := error < self.error:
+            self.layers, self.error = with_weights(self.layers, weights), error
+        return better
+
+
+def train(data: TrainingData, options: FitOptions, workers: Workers, deadline: float) -> tuple[Stage, str | None]:
     """Return the network that did best on the held-out data, and why training ended early, if it did."""
-    first = data.records[0]
-    layers = first_layers(options, first.inputs.shape[1], first.outputs.shape[1])
-    network = ranges.unbounded(layers)
-    network.check_weights()
-    longest = max(map(len, data.records))
-    windows = Windows.of(data.records, min(options.sequence, longest), min(options.burn_in, longest // 4))
-    held = _long_windows([*data.held_out, *data.validation])
-
-    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=_B2))
-    weights = [[jnp.asarray(each, jnp.float32) for each in layer.maps] for layer in layers]
-    starts = jnp.zeros((len(windows.inputs) + 1, network.order))
-    progress = _Progress(weights, starts, optimiser.init((weights, starts * (options.initial_states == "trained"))))
-    one_round = jax.jit(partial(_round, layers, options, optimiser))
-    assess = jax.jit(partial(_assess, layers))
-
-    random, steps = np.random.default_rng(options.seed), -(-options.steps // _ROUNDS)
-    batch, on_device = min(options.batch, len(windows.inputs)), jax.device_put(windows)
-    best, lowest, since, done, stopped, pace = weights, np.inf, 0, 0.0, None, 1 / _ROUNDS
+    layers = first_layers(options, data.records[0].inputs.shape[1], data.records[0].outputs.shape[1])
+    ranges.unbounded(layers).check_weights()
+    best = _Best(layers, data)
     try:
-        while done < 1 - 1e-9:
-            began = monotonic()
-            epochs = [random.permutation(len(windows.inputs)) for _ in range(-(-steps * batch // len(windows.inputs)))]
-            batches = np.concatenate(epochs)[: steps * batch].reshape(steps, batch)
-            rates = options.learning_rate * _schedule(np.linspace(done, min(done + pace, 1), steps))
-            progress, loss = one_round(on_device, progress, batches, rates.astype(np.float32))
-            error, done, since = float(assess(progress.weights, held)[0]), done + pace, since + 1
-            log.info("%3.0f %%: training error %.4g, on held-out data %.4g", 100 * min(done, 1), loss**0.5, error)
-            if error < lowest:
-                best, lowest, since = progress.weights, error, 0
-            if since == _PATIENCE and done < 1 - _LAST_ROUNDS * pace:
-                done = max(done, 1 - _DECAY)
-                pace = (1 - done) / _LAST_ROUNDS
-            if (rounds_left := (deadline - monotonic()) / (monotonic() - began)) * pace < 1 - done:
-                if deadline < monotonic():
-                    done, stopped = 1, "time limit"
-                elif done > 1.5 / _ROUNDS:  # the first round also compiled
-                    pace, stopped = (1 - done) / max(1, int(rounds_left)), "time limit"
+        stopped = "time limit" if _adam(data, options, best, deadline) else None
+        workers.deadline = deadline
+        finish(best.layers, data, workers, best.error, best.offer)
+    except OutOfTimeError:
+        stopped = "time limit"
     except KeyboardInterrupt:
-        if lowest == np.inf:
+        if best.error == np.inf:
             raise
         stopped = "interrupted"
+    if best.error == np.inf:
+        raise CheckError("the network diverges; try a lower learning_rate, or tanh in place of relu")
+    error, ends = best.assess(_as_arrays([list(layer.maps) for layer in best.layers]), _long_windows(data.records))
+    network = ranges.unbounded(best.layers)
+    return ranges.staged(network, np.zeros(network.order), np.array(ends), (float(error), best.error)), stopped
 
-    error, ends = assess(best, _long_windows(data.records))
-    errors = float(error), lowest if np.isfinite(lowest) else None
-    stage = ranges.staged(ranges.unbounded(with_weights(layers, best)), np.zeros(network.order), np.array(ends), errors)
-    return stage, stopped
+
+def _adam(data: TrainingData, options: FitOptions, best: _Best, deadline: float) -> bool:
+    """Returns whether the deadline made it hurry. The schedule is then compressed, so that the rate still falls."""
+    layers, longest = best.layers, max(map(len, data.records))
+    windows = Windows.of(
+        data.records, min(options.sequence, longest), min(options.burn_in, longest // 4), options.burn_in
+    )
+    count, on_device = len(windows.inputs), jax.device_put(windows)
+    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
+    weights = _as_arrays([list(layer.maps) for layer in layers])
+    starts = jnp.zeros((count + 1, sum(layer.order for layer in layers)))
+    progress = _Progress(weights, starts, optimiser.init(_trained(options, weights, starts)), weights)
+    one_round = jax.jit(partial(_round, layers, options, optimiser))
+
+    random, steps, batch = np.random.default_rng(options.seed), -(-options.steps // _ROUNDS), min(options.batch, count)
+    done, pace, since, hurried = 0.0, 1 / _ROUNDS, 0, False
+    while done < 1 - 1e-9 and (not done or monotonic() < deadline):
+        began = monotonic()
+        epochs = [random.permutation(count) for _ in range(-(-steps * batch // count))]
+        batches = np.concatenate(epochs)[: steps * batch].reshape(steps, batch)
+        rates = options.learning_rate * _schedule(np.linspace(done, min(done + pace, 1), steps))
+        progress, loss = one_round(on_device, progress, batches, rates.astype(np.float32))
+        since, done = 0 if best.offer(progress.average) else since + 1, done + pace
+        log.info("%3.0f %%: training error %.4g, best on held-out data %.4g", 100 * done, loss**0.5, best.error)
+        if since == _PATIENCE and done < 1 - _DECAY:
+            done, pace = 1 - _DECAY, _DECAY / _LAST_ROUNDS
+        rounds_left = (deadline - monotonic()) / (monotonic() - began)
+        if rounds_left * pace < 1 - done and done > 1.5 / _ROUNDS:  # the first round also compiled
+            pace, hurried = (1 - done) / max(1, int(rounds_left)), True
+    return hurried or done < 1 - 1e-9
+
+
+def _as_arrays(weights: Weights) -> Weights:
+    return jax.tree.map(partial(jnp.asarray, dtype=jnp.float32), weights)
+
+
+def _trained(options: FitOptions, weights: Weights, starts: Any) -> tuple[Weights, Any]:
+    return weights, starts if options.initial_states == "trained" else None
 
 
 def _long_windows(records: Sequence[Section]) -> Windows:
-    """For free runs. A long record is cut, as many short runs side by side are much faster."""
+    """For free runs. A long record is cut into overlapping runs, as many of them side by side are much faster."""
     longest = max(map(len, records))
-    windows = Windows.of(records, min(_LONG_RUN, longest), WARMUP)
-    first = np.isin(np.arange(len(windows.inputs)), windows.successor, invert=True)
-    windows.weights[~first, :_LONG_BURN_IN] = 0
-    return windows
+    return Windows.of(records, min(_LONG_RUN, longest), _LONG_BURN_IN * (longest > _LONG_RUN), first=WARMUP)
 
 
 def _schedule(done: Array) -> Array:
@@ -127,15 +153,16 @@ def _round(
         return jnp.sqrt(mean_square + 1e-12), states[:, length - 1]
 
     def one(progress: _Progress, step: tuple[Any, Any]) -> tuple[_Progress, Any]:
-        (batch, rate), (weights, starts, moments) = step, progress
+        (batch, rate), (weights, starts, moments, average) = step, progress
         (error, ends), (gradient, of_starts) = jax.value_and_grad(loss, has_aux=True)((weights, starts), batch)
-        gradients = gradient, of_starts * (options.initial_states == "trained")
-        (change, of_starts), moments = optimiser.update(jax.tree.map(jnp.nan_to_num, gradients), moments)
-        weights = jax.tree.map(lambda w, dw: w - rate * (dw + options.ridge * _DECAY_OF_WEIGHTS * w), weights, change)
-        starts = starts - rate * of_starts
+        gradients = jax.tree.map(jnp.nan_to_num, _trained(options, gradient, of_starts))
+        (change, of_starts), moments = optimiser.update(gradients, moments)
+        weights = jax.tree.map(lambda w, dw: w - rate * (dw + options.ridge * _WEIGHT_DECAY * w), weights, change)
+        starts = starts if of_starts is None else starts - rate * of_starts
         if options.initial_states == "handed-over":
             starts = starts.at[windows.successor[batch]].set(jnp.nan_to_num(ends).clip(-1e3, 1e3))
-        return _Progress(weights, starts, moments), error**2
+        average = optax.incremental_update(weights, average, 1 / len(plan[0]))
+        return _Progress(weights, starts, moments, average), error**2
 
     progress, losses = jax.lax.scan(one, progress, plan)
     return progress, losses.mean()

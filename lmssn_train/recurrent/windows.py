@@ -18,11 +18,12 @@ class Windows(NamedTuple):
     successor: Array  # the window that starts `length` samples later, or the number of windows if there is none
 
     @classmethod
-    def of(cls, records: Sequence[Section], length: int, burn_in: int) -> "Windows":
+    def of(cls, records: Sequence[Section], length: int, burn_in: int, first: int) -> "Windows":
+        """`first` is the burn-in at the start of a record."""
         pieces, successor = list[list[Array]](), list[int]()
         for record in records:
-            own_burn_in = min(burn_in, len(record) // 4)
-            for start in range(0, len(record) - own_burn_in, length):
+            own_burn_in = min(first, len(record) // 4)
+            for start in range(0, max(1, len(record) - burn_in), length):
                 piece = record[start : start + burn_in + length]
                 weights = piece.weights * (np.arange(len(piece)) >= (burn_in if start else own_burn_in))[:, None]
                 rest = (0, burn_in + length - len(piece)), (0, 0)

@@ -4,7 +4,7 @@ Neighbouring operations of one length share a loop, and their intermediate resul
 irregular vectors are written out instead.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import Any
@@ -13,12 +13,12 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.c_schedule import Schedule, varying_args
-from lmssn_codegen.backends.c_syntax import Expression, Syntax, literal
+from lmssn_codegen.backends.c_syntax import FLOATS_IN_REGISTERS, Expression, Syntax, literal
 from lmssn_codegen.ir.program import REDUCTIONS, Node, Program, Status, Type, widest
 
 _SHORTEST_LOOP = 4
 _LONGEST_WRITTEN_OUT = 32
-_LONGEST_COPY = 64
+_LONGEST_COPY = 6
 _COMBINE = {"sum": "add", "any": "either", "max": "max"}
 
 
@@ -50,6 +50,7 @@ class _Writer:
         self.stored: dict[int, list[Expression]] = {}
         self.arrays: dict[int, str] = {}  # constants that have been given a table
         self.declarations: dict[int, str] = {}  # of the arrays of the section in hand
+        self.copies: dict[int, list[Expression]] = {}  # of irregular vectors, in that section
         self.schedule = Schedule(program)
         self.readers = self.schedule.readers
         self.in_place = {state.next: f"state->{self.nodes[state.node].name}" for state in self.schedule.in_place()}
@@ -83,6 +84,7 @@ class _Writer:
         if shared <= set(self.declarations) and set(self.declarations) - shared:
             outer = [self.declarations[position] for position in sorted(shared)]
             lines[start:] = [*outer, "{", *(f"    {line}" for line in lines[start:] if line not in outer), "}"]
+        self.copies = {}
         lines[start:start] = ["", f"/* {heading} */"] if heading else []
 
     def declare(self, position: int, name: str) -> list[Expression]:
@@ -122,6 +124,8 @@ class _Writer:
 
     def elements(self, position: int) -> list[Expression]:
         node = self.nodes[position]
+        if position in self.copies:
+            return list(self.copies[position])
         if node.op == "constant":
             return self.constant_elements(position, node.name)
         if node.op == "column":
@@ -135,9 +139,11 @@ class _Writer:
         table = self.nodes[column.args[0]]
         return Expression(f"{self.table(column.args[0], table.name)}[{row}][{column.value[0]}]", table.type)
 
-    def in_loop(self, position: int, reader: Node) -> Expression | None:
-        """Element i of a stored vector, if one expression gives it."""
+    def in_loop(self, position: int, reader: Node, span: range | None = None) -> Expression | None:
+        """Element i of a stored vector, if one expression gives it for all of the span."""
         node, elements = self.nodes[position], self.elements(position)
+        start = span.start if span and len(elements) > 1 else 0
+        elements = elements[start : span.stop] if span else elements
         first = elements[0]
         if all(element == first for element in elements):
             return first
@@ -146,11 +152,15 @@ class _Writer:
         if node.op == "constant":
             return Expression(f"{self.table(position, node.name or f'{reader.op}_by')}[i]", node.type)
         if first.array and all(a.precedes(b) for a, b in pairwise(elements)):
-            return _element_i(first)
+            return _element_i(first, start)
         return None
 
     def write_run(self, run: list[int]) -> None:
         lines, length = self.body.lines, self.schedule.length(run[0])
+        for operand in (self.nodes[i].args[2] for i in run if self.nodes[i].op == "affine"):
+            scattered = not all(a.precedes(b) for a, b in pairwise(self.elements(operand)))
+            if scattered and self.nodes[operand].size > FLOATS_IN_REGISTERS and length > 1:
+                self.copied(operand)
         outer = [(arg, self.nodes[i]) for i in run for arg in varying_args(self.nodes[i]) if arg not in run]
         irregular = [arg for arg, reader in outer if self.nodes[arg].op == "gather" and not self.in_loop(arg, reader)]
         heavy = any(self.nodes[i].op in ("affine", "lookup", "interpolate") for i in run)
@@ -171,8 +181,15 @@ class _Writer:
                 operands = {arg: (each := self.elements(arg))[index % len(each)] for arg, _ in outer}
                 lines += self.statements(run, names, operands, index)
             return
-        operands = {arg: self.in_loop(arg, reader) or self.copied(arg) for arg, reader in dict(outer[::-1]).items()}
-        lines += self.loop(length, list(self.statements(run, names, operands, None)))
+        for span in self.spans(irregular, length):
+            operands = {arg: self.in_loop(arg, by, span) or self.copied(arg) for arg, by in dict(outer[::-1]).items()}
+            lines += self.loop(span, list(self.statements(run, names, operands, None)))
+
+    def spans(self, views: list[int], length: int) -> list[range]:
+        """Where views join a few long pieces, each piece gets a loop of its own."""
+        rows = list(zip(*map(self.elements, views), strict=True))
+        pieces = _pieces(rows, lambda row, following: all(map(Expression.precedes, row, following)))
+        return pieces if views and len(pieces) * 2 * _SHORTEST_LOOP <= length else [range(length)]
 
     def write_apportion(self, run: list[int]) -> None:
         node, syntax, lines = self.nodes[run[0]], self.syntax, self.body.lines
@@ -189,7 +206,7 @@ class _Writer:
             product = syntax.apply("shift_right", one.type, [product, literal(whole.bit_length() - 1, "int32")])
         lines += [f"{name}[{root}] = {one.text};" for root in np.setdiff1d(range(node.size), node.value[:, 1])]
         lines += self.loop(
-            len(node.value),
+            range(len(node.value)),
             [
                 f"const {syntax.type(one.type)} {part.text} = {syntax.cast(source, one.type).text};",
                 f"const {syntax.type(one.type)} {moved.text} = {product.text};",
@@ -198,17 +215,17 @@ class _Writer:
             ],
         )
 
-    def loop(self, length: int, statements: Iterable[str]) -> list[str]:
-        start = f"for ({self.syntax.type('int32')} i = 0; i < {length}; i++) {{"
+    def loop(self, span: range, statements: Iterable[str]) -> list[str]:
+        start = f"for ({self.syntax.type('int32')} i = {span.start}; i < {span.stop}; i++) {{"
         return [start, *(f"    {statement}" for statement in statements), "}"]
 
     def copied(self, position: int) -> Expression:
         """Element i of a local copy of an irregular vector."""
         node = self.nodes[position]
         name = self.fresh(node.name or f"t{position}")
-        name = self.declare(position, name)[0].array
-        self.body.lines += self.assignments(name, node.type, self.elements(position))
-        return Expression(f"{name}[i]", node.type)
+        elements, self.copies[position] = self.elements(position), self.declare(position, name)
+        self.body.lines += self.assignments(self.copies[position][0].array, node.type, elements)
+        return _element_i(self.copies[position][0], 0)
 
     def statements(
         self, run: list[int], names: dict[int, str], known: dict[int, Expression], index: int | None
@@ -230,7 +247,7 @@ class _Writer:
                 value = Expression(f"{local}_sum", widest([type, *(self.nodes[arg].type for arg in node.args)]))
                 yield f"{syntax.type(value.type)} {value.text} = {syntax.cast(operands[0], value.type).text};"
                 weights, x = self.weights(node.args[0], index), self.elements(node.args[2])
-                yield from syntax.accumulate(value, weights, x, pairs=not self.calibratable)
+                yield from syntax.accumulate(value, weights, x, grouped=not self.calibratable)
             elif node.op == "lookup":
                 (column, first), row = node.value, syntax.cast(operands[0], "int32")
                 row = syntax.apply("add", "int32", [row, literal(-first, "int32")])
@@ -279,20 +296,30 @@ class _Writer:
             self.body.lines += self.assignments(array, type, elements)
 
     def assignments(self, array: str, type: Type, elements: list[Expression]) -> list[str]:
-        """Compilers turn a loop that copies or clears into a library call, so only a long one is worth that."""
-        if len(elements) >= _SHORTEST_LOOP and elements[0].number and len(set(elements)) == 1:
-            return self.loop(len(elements), [f"{array}[i] = {self.syntax.cast(elements[0], type).text};"])
-        copied = next((i for i, (a, b) in enumerate(pairwise(elements), 1) if not a.precedes(b)), len(elements))
-        lines, rest = [], list(enumerate(elements))
-        if copied > _LONGEST_COPY and elements[0].text != f"{array}[0]":
-            lines = self.loop(copied, [f"{array}[i] = {self.syntax.cast(_element_i(elements[0]), type).text};"])
-            rest = rest[copied:]
-        changed = [(i, x) for i, x in rest if x.text != f"{array}[{i}]"]
-        return lines + [f"{array}[{i}] = {self.syntax.cast(x, type).text};" for i, x in changed]
+        """A loop stores through a volatile pointer, or the compiler might turn it into a call of memset or memcpy."""
+        target, lines = f"((volatile {self.syntax.type(type)} *){array})[i]", []
+        for span in _pieces(elements, lambda a, b: a.precedes(b) or a == b):
+            first, piece = elements[span.start], elements[span.start : span.stop]
+            alike, consecutive = len(set(piece)) == 1, len(set(piece)) == len(piece)
+            if consecutive and first.text == f"{array}[{span.start}]":
+                continue
+            if len(span) > _LONGEST_COPY and (alike or consecutive):
+                source = first if alike else _element_i(first, span.start)
+                lines += self.loop(span, [f"{target} = {self.syntax.cast(source, type).text};"])
+            else:
+                lines += [f"{array}[{i}] = {self.syntax.cast(elements[i], type).text};" for i in span]
+        return lines
 
 
-def _element_i(first: Expression) -> Expression:
-    return Expression(f"{first.array}[i{f' + {first.index}' * (first.index > 0)}]", first.type)
+def _pieces(elements: Sequence[Any], joined: Callable[[Any, Any], bool]) -> list[range]:
+    cuts = (i for i, (a, b) in enumerate(pairwise(elements), 1) if not joined(a, b))
+    return [range(*ends) for ends in pairwise([0, *cuts, len(elements)])]
+
+
+def _element_i(first: Expression, start: int) -> Expression:
+    """The element that is `first` when i is `start`."""
+    shift = first.index - start
+    return Expression(f"{first.array}[i{f' + {shift}' * (shift > 0)}{f' - {-shift}' * (shift < 0)}]", first.type)
 
 
 def _storage(type: Type, values: Array) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,6 +12,7 @@ _STANDARD = {"bool": "bool", "float32": "float", "float64": "double", "uint32": 
 _STANDARD |= {type: f"{type}_t" for type in ("int8", "int16", "int32", "int64")}
 _AUTOSAR = {"bool": "boolean", "float32": "float32", "float64": "float64", "uint32": "uint32"}
 _AUTOSAR |= {type: f"s{type}" for type in ("int8", "int16", "int32", "int64")}
+FLOATS_IN_REGISTERS = 12  # a shorter operand stays there for all rows
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "either": "||"}
 
 
@@ -61,15 +63,23 @@ class Syntax:
         return f"({x.text})" if x.compound else x.text
 
     def accumulate(
-        self, total: Expression, weights: list[Expression], x: list[Expression], *, pairs: bool
+        self, total: Expression, weights: list[Expression], x: list[Expression], *, grouped: bool
     ) -> Iterator[str]:
-        """Statements that add products to a variable, in order. With `pairs`, 16-bit neighbours go two at a time."""
-        pairs &= total.type == "int32" and all(each.type == "int16" for each in weights + x)
+        """Statements that add products to a variable, in order. If `grouped`, the runtime takes several at a time."""
+        short = grouped and total.type == "int32" and all(each.type == "int16" for each in weights + x)
+        long = grouped and total.type == "float32" and len(x) > FLOATS_IN_REGISTERS
         i = 0
         while i < len(x):
-            if pairs and i + 1 < len(x) and weights[i].precedes(weights[i + 1]) and x[i].precedes(x[i + 1]):
-                yield f"{total.text} = lmssn_add_products({total.text}, &{weights[i].text}, &{x[i].text});"
+            follows = (weights[j - 1].precedes(weights[j]) and x[j - 1].precedes(x[j]) for j in range(i + 1, len(x)))
+            neighbours = 1 + sum(takewhile(bool, follows))
+            arguments = f"{total.text}, &{weights[i].text}, &{x[i].text}"
+            if short and neighbours >= 2:
+                yield f"{total.text} = lmssn_add_two_products({arguments});"
                 i += 2
+                continue
+            if long and neighbours >= 8:
+                yield f"{total.text} = lmssn_add_products({arguments}, {neighbours // 8});"
+                i += neighbours // 8 * 8
                 continue
             product = self.apply("multiply", total.type, [weights[i], x[i]])
             if product.factors:

@@ -78,6 +78,7 @@ def text_files(lowered: Lowered, options: ExportOptions, model_hash: str) -> dic
         "calibratable": options.calibratable,
         "inputs": inputs,
         "outputs": outputs,
+        "detects": Status.INPUT_RANGE in dict(program.flags),
         "status_bits": _STATUS_MEANINGS.items(),
         "body": write_body(program, name, syntax, calibratable=options.calibratable),
         "known": _known_answers(program),

@@ -97,12 +97,15 @@ class FixedLowering(FixedFunctions):
             power_above(reach * (1.001 + len(x.lsb) * 2.0**-self.word) + 1e-30) - (2 * self.word - 1),
             power_above(np.abs(matrix).max(axis=1) * 1.0001 + 1e-30) - (self.word - 1),
         )
+        readers = [each.op for each in self.step.nodes if self.position in each.args]
+        if readers in (["sigmoid"], ["tanh"]) and np.ptp(exponent) <= 2:  # one shift for all saves a table
+            exponent[:] = exponent.max()
         if self.spare:  # after retraining, a small row may be as large as its neighbours
             exponent = np.maximum(exponent, exponent.max() - 1)
         lsb = 2.0 ** self.decide(exponent + self.spare)
         constants = self.integers(matrix / lsb[:, None], weights.name), self.offsets(offset / lsb, offsets.name)
         node = self.emit("affine", *constants, self.node_of(x))
-        if self.position in self._factors or sum(each.args.count(self.position) for each in self.step.nodes) == 1:
+        if self.position in self._factors or len(readers) == 1:
             self.read_once.add(node)
         return Fixed.of(node, lsb, 0, len(lsb))
 

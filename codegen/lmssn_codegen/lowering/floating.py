@@ -105,11 +105,8 @@ class FloatLowering(Lowering[int]):
 
     def _canonical(self, position: int) -> int:
         """ONNX Runtime can lose the sign of a zero. It affects no other value, so results simply do without it."""
+        return position if self._is_canonical(position) else self.append("canonical", (position,), self.dtype)
+
+    def _is_canonical(self, position: int) -> bool:
         node = self.nodes[position]
-        if node.op == "gather":
-            return self.append("gather", tuple(map(self._canonical, node.args)), node.type, node.value)
-        return (
-            position
-            if node.op in ("state", "constant", "canonical")
-            else self.append("canonical", (position,), node.type)
-        )
+        return all(map(self._is_canonical, node.args)) if node.op == "gather" else node.op in ("state", "canonical")
