@@ -31,4 +31,6 @@ for partition in ("lolimot", "orthogonal"):
     error = np.std(run.outputs[inside, 0] - plant(growing)[inside]) / training[1].std()
     results[partition] = error, np.abs(run.outputs).max() / plant(growing).max(), np.mean(run.status[-1000:] != 0)
     print(f"{partition}: NRMSE {error:.3f} until the first flag at sample {inside.stop};", end=" ")
-    print(f"largest output {run.outputs.max():.1f} (plant {plant(growing).max():.1f}) for inputs up to {growing.max():.0f}")
+    print(
+        f"largest output {run.outputs.max():.1f} (plant {plant(growing).max():.1f}) for inputs up to {growing.max():.0f}"
+    )

@@ -12,7 +12,7 @@ from lmssn_train.options import FitOptions
 
 # The penalty, in units of `Noise.weight`, on the squared standardised weights ...
 LOCAL_PRECISION = 20.0  # ... of a local model around the mean of its equation,
-SPLIT_PRECISION = 0.15  # ... of a split, and
+SPLIT_PRECISION = 0.05  # ... of a split, and
 MEAN_PRECISION = 20.0  # ... of that mean around zero, which makes states forget.
 NEGLIGIBLE = 1e-4  # a weight that L1 has removed
 

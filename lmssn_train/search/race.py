@@ -1,9 +1,10 @@
 """Race the starts for a few splits each, grow the best ones, and finish the best size."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -19,10 +20,13 @@ from lmssn_train.training_data import FOLDS, TrainingData
 log = logging.getLogger("lmssn")
 
 _SHORT_DATA = 4_000  # samples; with fewer, one held-out fifth says too little
-_RACE_SPLITS, _BASES, _FINALISTS = 3, 3, 2
+_BASES, _RACE_SPLITS = 3, 3
+_FINALISTS, _FINAL_SPLITS = 3, 8
 _RACE_SAMPLES, _RACE_RECORDS = 300_000, 100  # starts race on no more than this
-_CLEARLY = 0.92  # a few splits say little about dead times, so it takes this much to overrule the impulse response
+_CLEARLY = 0.92  # a few splits say little about dead times, so it takes this much to overrule the favourite:
+# those of the impulse response, or none where the data is too short to trust that
 _SOUNDNESS_PRICE = 2  # the factor in error that passing the settling scan may cost
+_TIE, _FAR_BETTER = 1.04, 0.92  # among validation errors this close, a training error this much lower decides
 _GAP = 1.03  # another finalist has little to add to one whose score is within this factor of its training error
 
 
@@ -71,10 +75,7 @@ class Search:
                 ranked = self._race()
         with self._until(0.93):
             ranked = ranked or sorted(self.raced, key=lambda start: self.raced[start].promise)
-            for line in map(self._on_all_data, ranked[:_FINALISTS]) if ranked else self.lines[:1]:
-                self._grow(line)
-                if line.scores[line.chosen] < _GAP * line.sizes[line.chosen].stage.training_error:
-                    break
+            self._final(map(self._on_all_data, ranked[:_FINALISTS]) if ranked else self.lines[:1])
         line, best, sound = self._chosen()
         stage = best.stage
         with self._until(1.0):
@@ -98,9 +99,15 @@ class Search:
             return max(line.scores[i], VICINITY * best), line.sizes[i].stage.dynamics.n_parameters
 
         ranked = sorted((size for size in sizes if rank(size)[0] <= _SOUNDNESS_PRICE * best), key=rank)
-        sound = next(((line, i) for line, i in ranked if self._is_sound(line, line.sizes[i].stage)), None)
-        line, i = sound or ranked[0]
-        return line, line.sizes[i], sound is not None
+        sound = (line.sizes[i] for line, i in ranked if self._is_sound(line, line.sizes[i].stage))
+        if (chosen := next(sound, None)) is None:
+            return ranked[0][0], ranked[0][0].sizes[ranked[0][1]], False
+        if self.starts.data.validation:  # blocks of the training records need no second opinion
+            limit = _TIE * (chosen.stage.validation_error or 0)
+            tied = takewhile(lambda size: (size.stage.validation_error or 0) < limit, sound)
+            rival = min(tied, key=lambda size: size.stage.training_error, default=chosen)
+            chosen = rival if rival.stage.training_error < _FAR_BETTER * chosen.stage.training_error else chosen
+        return next(line for line in self.lines if any(size is chosen for size in line.sizes)), chosen, True
 
     def _is_sound(self, line: Line, stage: Stage) -> bool:
         records = line.trainer.data.thinned(_RACE_SAMPLES, _RACE_RECORDS).records
@@ -145,8 +152,9 @@ class Search:
 
         best = entry(order, choices[0])
         promise(best)
+        doubt = _CLEARLY if starts.data.samples >= _SHORT_DATA else 1 / _CLEARLY
         for other in (entry(order, delays) for delays in choices[1:]):
-            if promise(other) < _CLEARLY * promise(best):
+            if promise(other) < (_CLEARLY if any(other.delays) else doubt) * promise(best):
                 best = other
                 break
         while self.options.order is None and starts.allows(best.linear.order + 1):
@@ -157,7 +165,9 @@ class Search:
             return [best]
         variants = [replace(best, basis=basis) for basis in range(1, _BASES if best.linear.order > 1 else 0)]
         variants += [replace(best, refined=True)] if best.linear.unrefined else []
-        return sorted([best, *variants], key=promise)
+        ranked = sorted([best, *variants], key=promise)
+        close = [start for start in ranked if promise(start) < _SOUNDNESS_PRICE * promise(ranked[0])]
+        return sorted(close, key=lambda start: self._standing(self.raced[start]))
 
     def _on_all_data(self, start: Start) -> Line:
         if self.racing.data is self.starts.data:
@@ -166,9 +176,27 @@ class Search:
         self.lines.append(line)
         return line
 
-    def _grow(self, line: Line) -> None:
+    def _final(self, lines: Iterable[Line]) -> None:
+        """Later splits cost the most, so only the best line goes all the way.
+
+        If the data supports only a few splits, one line finds them. Short data is cheap enough to try all.
+        """
+        grown = []
+        for line in lines:
+            self._grow(line, _FINAL_SPLITS)
+            grown.append(line)
+            exhausted = line.chosen < _FINAL_SPLITS - 2 and self.options.selection != "cross-validation"
+            if exhausted or min(line.scores) < _GAP * line.sizes[line.chosen].stage.training_error:
+                break
+        self._grow(min(grown, key=self._standing), np.inf)
+
+    def _standing(self, line: Line) -> tuple[bool, float]:
+        """A state that never forgets can pass each record's offset off as learning, so lines without one come first."""
+        return not self._is_sound(line, line.sizes[-1].stage), line.promise
+
+    def _grow(self, line: Line, splits: float) -> None:
         log.info("growing %s", line.label)
-        while not line.has_levelled_off and line.split():
+        while len(line.sizes) <= splits and not line.has_levelled_off and line.split():
             stage = line.sizes[-1].stage
             held = "" if stage.validation_error is None else f", on held-out data {stage.validation_error:.4g}"
             log.info("%d parameters: training error %.4g%s", stage.dynamics.n_parameters, stage.training_error, held)

@@ -19,8 +19,8 @@ from lmssn_train.options import FitOptions
 from lmssn_train.search.line import Line
 from lmssn_train.training_data import FOLDS, TrainingData
 
-WORTHWHILE = 0.97  # another state has to lower the error by this factor
-_ANY_GAIN = 0.998  # and a dead time that of a linear model by this one
+WORTHWHILE = 0.97  # another state or a longer dead time has to lower the error by this factor
+_ANY_GAIN = 0.998  # and the first dead time by this one
 _HIGHEST_ORDER = 8  # that is tried unasked
 _INTEGRATOR_MARGIN = 2.0
 
@@ -64,8 +64,10 @@ class Starts:
         order = options.order or lowest_order(options)
         if len(choices) > 1:
             errors = {delays: error(options.order or 3, delays) for delays in choices}
-            without = errors[(0,) * len(choices[0])]
-            choices = [each for each in choices if errors[each] < _ANY_GAIN * without or not any(each)]
+            kept = [(0,) * len(choices[0])]
+            for delays in filter(any, choices):  # from short to long
+                kept += [delays] * (errors[delays] < (WORTHWHILE if any(kept[-1]) else _ANY_GAIN) * errors[kept[-1]])
+            choices = [delays for delays in choices if delays in kept]
         if options.order is None:
             lowest = error(order, choices[0])
             for higher in range(order + 1, _HIGHEST_ORDER + 1):
