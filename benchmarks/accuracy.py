@@ -80,7 +80,8 @@ def main():
     parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="for models and environments")
     arguments = parser.parse_args()
     (work := arguments.work).mkdir(parents=True, exist_ok=True)
-    lmssn.fit(tuple(np.random.default_rng(0).normal(size=(2, 300)).cumsum(axis=1)), order=1)  # fills the kernel cache
+    u = np.random.default_rng(0).normal(size=300)
+    lmssn.fit((u, np.tanh(np.roll(u, 1))), order=1, max_splits=1)  # fills the kernel cache
 
     print("| Case | Tool | Test RMSE | Parameters | Seconds |\n|---|---|---|---|---|")
     for name in arguments.case or CASES:

@@ -1,4 +1,4 @@
-"""Instructions per step, flash and RAM of the generated C, beside emx-onnx-cgen and textbook C. See docs/benchmarks.md."""
+"""Instructions per step, flash and RAM of the generated C, beside its peers. See docs/benchmarks.md."""
 
 import argparse
 import subprocess

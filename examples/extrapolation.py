@@ -30,7 +30,5 @@ for partition in ("lolimot", "orthogonal"):
     inside = slice(np.argmax(run.status != 0))
     error = np.std(run.outputs[inside, 0] - plant(growing)[inside]) / training[1].std()
     results[partition] = error, np.abs(run.outputs).max() / plant(growing).max(), np.mean(run.status[-1000:] != 0)
-    print(f"{partition}: NRMSE {error:.3f} until the first flag at sample {inside.stop};", end=" ")
-    print(
-        f"largest output {run.outputs.max():.1f} (plant {plant(growing).max():.1f}) for inputs up to {growing.max():.0f}"
-    )
+    print(f"{partition}: NRMSE {error:.3f} until the first flag at sample {inside.stop}.")
+    print(f"  u reaches {growing.max():.0f}, the plant {plant(growing).max():.1f}, lmssn {run.outputs.max():.1f}.")

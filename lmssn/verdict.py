@@ -71,6 +71,8 @@ def _settling(settling: Settling) -> Iterator[Finding]:
         yield Finding("bad", f"{settling.diverges} {runs} run away to the limit of a state.")
     if settling.oscillates:
         yield Finding("caution", f"{settling.oscillates} {runs} keep oscillating. Check that the plant does.")
+    if settling.saturates:
+        yield Finding("caution", f"{settling.saturates} {runs} end at the limit of a state.")
     if settling.drifts:
         yield Finding("caution", f"{settling.drifts} {runs} keep drifting, as those of an integrating plant do.")
     if settling.several_equilibria:

@@ -144,7 +144,7 @@ def _held(builder: Builder, y: Value, far: Value, model: Identified) -> Value:
 
 def _blended(builder: Builder, y: Value, u: Value, far: Value, model: Identified) -> Value:
     """The linear model always runs alongside, so that its state is right when it takes over."""
-    if (base := model.base) is None:
+    if (base := model.base) is None or base.dynamics.family != "lmssn":
         raise InputError("this model has no linear model to fall back on; choose --fallback hold")
     dynamics, order = base.dynamics, base.dynamics.order
     stored = builder.state("x_linear", "the linear model's state, standardised", base.initial_state, dynamics.limits)

@@ -1,5 +1,6 @@
 """Free runs of an identified model, and the state to start them from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,10 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.program import Status
 from lmssn_train.analysis.local import Simulates
 from lmssn_train.deployment import FAR, Behaviour, step_program
-from lmssn_train.model import Identified, delayed, physical, standardised, trained_box
+from lmssn_train.model import Identified, Stage, delayed, physical, standardised, trained_box
 from lmssn_train.optimise.objective import Section
 
+_STARTS = 8
 _USUAL_ERROR = 0.1  # stands in for the training error of a network that was trained elsewhere
 
 
@@ -48,7 +50,7 @@ def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> F
     state = stage.initial_state.astype(float)
     if warmup is not None:
         window = Section.of(u[: len(warmup)], standardised(warmup, model.outputs))
-        state = fitted_state(simulator, window, state, stage.training_error or _USUAL_ERROR)
+        state = fitted_state(simulator, window, state, stage.training_error or _USUAL_ERROR, _other_starts(stage))
     states, outputs = simulator.simulate(u, state)
     for column, limits, trained in zip(states.T, model.dynamics.limits.T, stage.state_range.T, strict=True):
         check(column.clip(*limits), trained, Status.STATE_RANGE)
@@ -77,20 +79,32 @@ def programmed_run(model: Identified, behaviour: Behaviour, inputs: Array, warmu
     return FreeRun(trace.outputs, states, trace.status, trace.states[:, owners == "distance"][:, 0])
 
 
-def fitted_state(model: Simulates, window: Section, guess: Array, noise: float) -> Array:
-    """The most probable initial state, given outputs with that RMS error and states of unit spread around the guess."""
+def _other_starts(stage: Stage) -> Array:
+    """A nonlinear model's first outputs can have several explanations, and a saturated state shows no slope."""
+    order, (low, high) = stage.dynamics.order, stage.state_range
+    return np.random.default_rng(0).uniform(low, high, size=(_STARTS * (order <= _STARTS), order))
+
+
+def fitted_state(model: Simulates, window: Section, guess: Array, noise: float, others: Iterable[Array] = ()) -> Array:
+    """The most probable initial state, given outputs with that RMS error and states of unit spread around the guess.
+
+    The search starts from the guess and from any `others`.
+    """
 
     def residuals(state: Array) -> Array:
         errors = window.errors(model.simulate(window.inputs, state.copy())[1])
         return np.append(errors, (noise + 1e-9) * (state - guess))
 
-    state, errors = guess, residuals(guess)
-    for _ in range(20):
-        jacobian = np.column_stack([(residuals(state + nudge) - errors) / 1e-6 for nudge in 1e-6 * np.eye(len(state))])
-        step = np.linalg.lstsq(jacobian, -errors)[0]
-        trials = ((state + step / 2**halvings, residuals(state + step / 2**halvings)) for halvings in range(8))
-        better = next((trial for trial in trials if trial[1] @ trial[1] < 0.999 * errors @ errors), None)
-        if better is None:
-            break
-        state, errors = better
-    return state.copy()
+    def descend(state: Array) -> tuple[float, Array]:
+        errors, nudges = residuals(state), 1e-6 * np.eye(len(state))
+        for _ in range(20):
+            jacobian = np.column_stack([(residuals(state + nudge) - errors) / 1e-6 for nudge in nudges])
+            step = np.linalg.lstsq(jacobian, -errors)[0]
+            trials = ((state + step / 2**halvings, residuals(state + step / 2**halvings)) for halvings in range(8))
+            better = next((trial for trial in trials if trial[1] @ trial[1] < 0.999 * errors @ errors), None)
+            if better is None:
+                break
+            state, errors = better
+        return float(errors @ errors), state.copy()
+
+    return min(map(descend, [guess, *others]), key=lambda result: result[0])[1]

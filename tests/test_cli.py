@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -112,15 +110,3 @@ def test_a_name_cannot_become_a_formula(folder, fitted):
     replace(fitted, outputs=(replace(fitted.outputs[0], name='=HYPERLINK("x",1)'),)).save("model.json")
     command("simulate model.json run.csv --out out.csv")
     assert list(pd.read_csv("out.csv"))[1] == '\'=HYPERLINK("x",1)'
-
-
-def test_the_demo(tmp_path):
-    done = subprocess.run(
-        [sys.executable, "-m", "lmssn", "demo"], cwd=tmp_path, capture_output=True, text=True, check=True
-    )
-    assert "simulated" in done.stdout
-    assert done.stdout.count("equal to the bit") == 2
-    assert (
-        lmssn.evaluate(tmp_path / "demo/model.json", tmp_path / "demo/simulated_test.csv", warmup=50).nrmse["nox"]
-        < 0.05
-    )

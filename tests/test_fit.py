@@ -1,6 +1,8 @@
 """Identification of simulated plants."""
 
 import logging
+from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -262,3 +264,15 @@ def test_a_bad_output_path_is_found_before_training(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="cannot write"):
         lmssn.fit(hammerstein(), out=tmp_path / "file/model.json")
+
+
+def test_the_stored_error_is_that_of_the_stored_model_when_a_state_saturates():
+    def tank(u):
+        return np.array(
+            list(accumulate(u[:-1], lambda level, inflow: min(0.95 * level + 0.1 * inflow, 0.5), initial=0))
+        )
+
+    u, y = record(tank, 1500, hold=15)
+    model = lmssn.fit((u, y), order=1, structure="miso-affine", max_splits=6, delays={})
+    for stage in (model.stage, *model.sizes):
+        assert nrmse(replace(model, stage=stage), u, y) < 1.1 * stage.training_error

@@ -19,7 +19,7 @@ class Equilibrium:
     inputs: Array
     state: Array  # standardised
     outputs: Array
-    outcome: str  # "settles"; else the run "drifts", "oscillates" or "diverges", and this is only where it ended
+    outcome: str  # "settles"; else the run "drifts", "oscillates", "saturates" or "diverges", and ends here
     inside: bool  # the trained region
 
 

@@ -21,7 +21,7 @@ class Rest:
     state: Array
     outputs: Array
     steps: int
-    outcome: str  # "settles", "drifts" (slowly, to the end of the run), "oscillates" or "diverges"
+    outcome: str  # "settles", "drifts" (slowly, to the end of the run), "oscillates", "saturates" or "diverges"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Settling:
     settles: int
     drifts: int  # still moves one way after 16,384 steps, as an integrator does
     oscillates: int
-    diverges: int  # ends at a state limit, with an output over 8 standard deviations from its mean
+    saturates: int  # ends at the limit of a state
+    diverges: int  # does so with an output over 8 standard deviations from its mean
     several_equilibria: int  # input levels at which runs from different states settle at different outputs
     steps: int  # that the slowest of the runs that settle takes
 
@@ -48,8 +49,8 @@ def rest(simulator: Simulates, stage: Stage, u: Array, state: Array, longest: in
             break
     low, high = stage.dynamics.limits
     outcome = "settles" if swing < _STILL else "oscillates" if reversing and swing > 0.9 * earlier else "drifts"
-    if ((state < low) | (state > high)).any() and np.abs(outputs[-1]).max() > _RUNAWAY:
-        outcome = "diverges"
+    if ((state < low) | (state > high)).any():
+        outcome = "diverges" if np.abs(outputs[-1]).max() > _RUNAWAY else "saturates"
     return Rest(state, outputs[-1], steps, outcome)
 
 
@@ -63,7 +64,8 @@ def scan(stage: Stage, levels: Array, starts: int = 4, longest: int = _LONGEST) 
         ends = [run.outputs for run in own if run.outcome == "settles"]
         several += bool(ends and np.ptp(ends, axis=0).max() > _VISIBLE)
     counts = [
-        sum(run.outcome == outcome for run in runs) for outcome in ("settles", "drifts", "oscillates", "diverges")
+        sum(run.outcome == outcome for run in runs)
+        for outcome in ("settles", "drifts", "oscillates", "saturates", "diverges")
     ]
     steps = max((run.steps for run in runs if run.outcome == "settles"), default=longest)
     return Settling(len(runs), *counts, several, steps)  # type: ignore[call-arg]
@@ -72,7 +74,7 @@ def scan(stage: Stage, levels: Array, starts: int = 4, longest: int = _LONGEST) 
 def is_sound(stage: Stage, inputs: Array) -> bool:
     """Whether it neither oscillates nor diverges at levels of these standardised inputs, and forgets a disturbance."""
     held = scan(stage, inputs[np.linspace(0, len(inputs) - 1, 24).astype(int)], starts=2, longest=_LONGEST // 4)
-    if held.oscillates or held.diverges:
+    if held.oscillates or held.diverges or held.saturates > held.runs / 2:
         return False
     simulator, run = stage.dynamics.simulator(), np.resize(inputs, (_LONGEST // 2, inputs.shape[1]))
     corners = np.where(np.random.default_rng(0).random((8, stage.dynamics.order)) < 0.5, *stage.dynamics.limits)

@@ -156,7 +156,7 @@ class Walk:
         return self._per_sample(x, lambda stack: stack.mapped(np.diag(gains), offsets))
 
     def _recurrent(self, op: str, attributes: dict[str, Any], x: _Tags, *tensors: Any) -> list[_Tags]:
-        w, r, b, lengths, *initial, peepholes = (*tensors, *[None] * (7 - len(tensors)))
+        w, r, b, lengths, *initial, peepholes = list(tensors) + [None] * (7 - len(tensors))
         layer = recurrent_layer(op, attributes, _known(w), _known(r), None if b is None else _known(b))
         if peepholes is not None and _known(peepholes).any():
             raise RefusedError("peepholes are not supported")

@@ -70,8 +70,8 @@ def recurrent_layer(op: str, attributes: dict[str, Any], w: Array, r: Array, b: 
     if op == "RNN":
         return Layer("rnn", (gates[0],), ACTIVATIONS[activations[0]] if activations else "tanh")
     if op == "LSTM":  # ONNX has input, output, forget, proposal
-        return Layer("lstm", (np.vstack(gates[[0, 2, 1]]), gates[3]))
-    reset_and_keep, last = np.vstack(gates[[1, 0]]), slice(2 * units, None)
+        return Layer("lstm", (np.vstack([gates[0], gates[2], gates[1]]), gates[3]))
+    reset_and_keep, last = np.vstack([gates[1], gates[0]]), slice(2 * units, None)
     if not attributes.get("linear_before_reset"):
         return Layer("gru-reset-before", (reset_and_keep, gates[2]))
     proposal, recall = (np.column_stack([m[0, last], bias[last]]) for m, bias in ((w, of_input), (r, of_state)))

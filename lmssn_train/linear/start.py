@@ -8,7 +8,7 @@ from scipy.linalg import schur
 
 from lmssn_codegen.arrays import Array
 from lmssn_train.linear import frequency
-from lmssn_train.linear.realisation import bridged, impulse_response, realise
+from lmssn_train.linear.realisation import bridged, impulse_response, realise, stabilised
 from lmssn_train.local_models.network import Lmssn
 from lmssn_train.local_models.simulator import Simulator
 from lmssn_train.local_models.structure import skeleton
@@ -80,10 +80,10 @@ def _transformed(matrix: Array, basis: Array, centre: Array) -> Array:
 
 def fit_linear(data: TrainingData, order: int, workers: Workers, *, thorough: bool = True) -> Linear:
     """Refine several first guesses on the simulation error and keep the best."""
-    data = data.thinned(_SAMPLES)
+    data, longest = data.thinned(_SAMPLES), max(map(len, data.records))
     n_inputs, n_outputs = data.records[0].inputs.shape[1], data.records[0].outputs.shape[1]
     structure = skeleton(FitOptions(), order, [""] * n_inputs, [""] * n_outputs)
-    short, whole = (Objective(data.sections(longest)[0], workers) for longest in (_SHORT_SECTION, None))
+    short, whole = (Objective(data.sections(length)[0], workers) for length in (_SHORT_SECTION, None))
 
     def refined(objective: Objective, matrix: Array, iterations: int) -> Estimate[Simulator]:
         simulator = Simulator(structure.with_matrix(matrix))
@@ -108,6 +108,8 @@ def fit_linear(data: TrainingData, order: int, workers: Workers, *, thorough: bo
     if thorough:  # short sections converge where one long simulation of a barely stable model does not
         trials.append(refined(whole, refined(short, lowest(trials).model.model.matrix, 5).model.model.matrix, 6))
     best = whitened(refined(whole, lowest(trials).model.model.matrix, 25 if thorough else 10))
+    if best.slowest_pole > 1 + 1 / longest:  # it would diverge on the parts that were left out
+        best.matrix[:order, :order] = stabilised(best.matrix[:order, :order])
     if not thorough:
         return best
     # Refinement explains nonlinearity and drift by very slow poles, which then hold states that growth needs.

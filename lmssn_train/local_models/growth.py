@@ -28,7 +28,7 @@ class Growth:
         self.trainer, self.current = trainer, start
         self.sizes = [self._deployable(first)]
         self._random = np.random.default_rng(seed)
-        model = start.stage.dynamics
+        model = start.model
         roomy = model.n_parameters + 2 * _SPLITS_AT_LEAST * model.width
         self._most_parameters = trainer.options.max_parameters or max(_ECU_SIZE, roomy)
         inputs = [record.inputs for record in trainer.data.records]
@@ -41,7 +41,7 @@ class Growth:
     def split(self) -> bool:
         """Add the most promising split, if the limits leave room for one."""
         trainer, before, options = self.trainer, self.current, self.trainer.options
-        if options.model == "linear" or self.splits == options.max_splits or before.stage.training_error < 1e-6:
+        if options.model == "linear" or self.splits == options.max_splits or before.error < 1e-6:
             return False
         extent = np.hstack([before.stage.state_range, self._input_range])
         trials = self._try(self._shortlist(extent), extent)
@@ -60,7 +60,7 @@ class Growth:
     def _shortlist(self, extent: Array) -> list[Candidate]:
         """The best candidate of each of the most promising local models."""
         trainer, before = self.trainer, self.current
-        room = self._most_parameters - before.stage.dynamics.n_parameters
+        room = self._most_parameters - before.model.n_parameters
         candidates = [
             each for each in propose(trainer.objective, before.estimate, extent, self._random) if each.cost <= room
         ]
@@ -82,9 +82,7 @@ class Growth:
         damping = float(np.clip(estimate.damping, 1e-7, 1e-4))
         ranked = []
         for candidate in candidates:
-            start = Estimate(
-                Simulator(candidate.applied(before.stage.dynamics, extent)), estimate.initial_states, damping
-            )
+            start = Estimate(Simulator(candidate.applied(before.model, extent)), estimate.initial_states, damping)
             trial = self.trainer.train(start, before, _TRIAL_ITERATIONS)
             ranked.append(((trial.cost - cost) / candidate.cost, trial))
         return [trial for loss, trial in sorted(ranked, key=lambda pair: pair[0]) if np.isfinite(loss)]
@@ -93,5 +91,5 @@ class Growth:
         """Splits are placed by their gradient, which a hard switch does not have; so hardening comes last."""
         if not self.trainer.options.hard:
             return soft
-        hard = replace(soft.estimate, model=Simulator(replace(soft.stage.dynamics, hard=True)), damping=1e-4)
+        hard = replace(soft.estimate, model=Simulator(replace(soft.model, hard=True)), damping=1e-4)
         return self.trainer.assess(self.trainer.train(hard, soft, 2 * _ITERATIONS, _TOLERANCE))

@@ -11,8 +11,8 @@ from lmssn_train.optimise.objective import Objective
 from lmssn_train.options import FitOptions
 
 # The penalty, in units of `Noise.weight`, on the squared standardised weights ...
-LOCAL_PRECISION = 20.0  # ... of a local model around the mean of its equation,
-SPLIT_PRECISION = 0.05  # ... of a split, and
+LOCAL_PRECISION = 40.0  # ... of a local model around the mean of its equation,
+SPLIT_PRECISION = 0.3  # ... of a split, and
 MEAN_PRECISION = 20.0  # ... of that mean around zero, which makes states forget.
 NEGLIGIBLE = 1e-4  # a weight that L1 has removed
 

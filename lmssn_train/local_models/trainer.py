@@ -20,6 +20,8 @@ from lmssn_train.training_data import TrainingData, warmup
 _OPTIMISERS = {"levenberg-marquardt": levenberg_marquardt, "quasi-newton": quasi_newton, "adam": adam}
 _THRESHOLDS = {"squared": np.inf, "huber": 1.345, "absolute": 0.05}  # in robust standard deviations of the residuals
 STATE_MARGIN = 0.25  # a state saturates this share of its trained range beyond that range
+# The first splits reshape the states. A tight limit would then become a nonlinearity that training cannot move.
+_EARLY_SPLITS, _EARLY_MARGIN = 3, 10.0
 _RANGE_TOLERANCE = 0.01  # so that a state that rests at the end of its range does not flicker across it
 
 
@@ -31,6 +33,8 @@ class Assessed:
     stage: Stage
     noise: Noise
     threshold: float  # where a robust loss turns linear
+    model: Lmssn  # the stage's, with the limits of training
+    error: float  # in training
 
 
 class Trainer:
@@ -67,8 +71,8 @@ class Trainer:
             record = records[index]
             states, outputs = simulator.simulate(record.inputs, first_states[index].copy())
             held_errors = self.data.held_out[index].errors(outputs) if self.data.held_out else np.zeros(1)
-            deployed = simulator.simulate(record.inputs[:200], initial_state.copy())[0]
-            x = np.vstack([states, deployed]).T.copy()
+            from_default = simulator.simulate(record.inputs[:200], initial_state.copy())[0]
+            x = np.vstack([states, from_default]).T.copy()
             statistics = x.min(axis=1), x.max(axis=1), x.sum(axis=1), np.sum(x**2, axis=1), np.full(len(x), x.shape[1])
             return np.array(statistics), record.errors(outputs), held_errors
 
@@ -77,9 +81,17 @@ class Trainer:
         total, squares, count = (each.sum(axis=0) for each in sums)
         centre = total / count
         scale = np.sqrt(np.maximum(squares / count - centre**2, 0)) + 1e-6 * np.abs(centre) + 1e-9
-        low, high = np.clip([lows.min(axis=0), highs.max(axis=0)], *simulator.model.limits)
-        spans = np.outer([-1, 1], np.maximum(high - low, scale))
-        model = replace(simulator.model, limits=[low, high] + self.margin * spans).rescaled(centre, scale)
+        reached, limits = np.array([lows.min(axis=0), highs.max(axis=0)]), simulator.model.limits
+        ends = reached.clip(*limits)
+        spans = np.outer([-1, 1], np.maximum(np.ptp(ends, axis=0), scale))
+
+        def limited(margin: float) -> Lmssn:
+            """A limit that the run has touched stays, as moving it would change the model."""
+            moved = np.where(ends == reached, ends + margin * spans, limits)
+            return replace(simulator.model, limits=moved).rescaled(centre, scale)
+
+        splits = sum(len(network.local_models) - 1 for network in simulator.model.networks)
+        model, deployed = limited(_EARLY_MARGIN if splits < _EARLY_SPLITS else self.margin), limited(self.margin)
         rescaled = Estimate(Simulator(model), (estimate.initial_states - centre) / scale, estimate.damping)
 
         threshold, measured = self._threshold(list(errors)), self._free_runs.measurements
@@ -87,11 +99,11 @@ class Trainer:
         initial_state = (initial_state - centre) / scale
         training_error = self._error([(each, record.weights) for each, record in zip(errors, records, strict=True)])
         scored = [(each, held.weights) for each, held in zip(held_errors, self.data.held_out, strict=False)]
-        scored += self._validate(rescaled.model, initial_state, training_error)
+        scored += self._validate(Simulator(deployed), initial_state, training_error)
         validation_error = self._error(scored) if any(weights.any() for _, weights in scored) else None
-        state_range = ([low, high] + _RANGE_TOLERANCE * spans - centre) / scale
-        stage = Stage(model, initial_state, state_range, training_error, validation_error)
-        return Assessed(rescaled, stage, noise, threshold)
+        state_range = (ends + _RANGE_TOLERANCE * spans - centre) / scale
+        stage = Stage(deployed, initial_state, state_range, training_error, validation_error)
+        return Assessed(rescaled, stage, noise, threshold, model, training_error)
 
     def _error(self, scored: list[tuple[Array, Array]]) -> float:
         """From weighted errors and their weights. Under a robust loss it is the RMS that their mean size suggests."""

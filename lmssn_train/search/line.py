@@ -45,7 +45,7 @@ class Line:
         count, parameters = self.trainer.objective.measurements / size.noise.memory, stage.dynamics.n_parameters
         bic = self._criterion == "bic"
         charge = parameters * np.log(count + 1) / count / 2 if bic else parameters / max(count - parameters - 1, 1e-9)
-        return stage.training_error * float(np.exp(min(charge, 50)))
+        return size.error * float(np.exp(min(charge, 50)))
 
     @property
     def chosen(self) -> int:
@@ -54,7 +54,7 @@ class Line:
     @property
     def promise(self) -> float:
         """Lower is better. Early on, the training error says as much about where a line will end as its score."""
-        return float(np.sqrt(self.sizes[-1].stage.training_error * min(self.scores)))
+        return float(np.sqrt(self.sizes[-1].error * min(self.scores)))
 
     @property
     def has_levelled_off(self) -> bool:
@@ -65,6 +65,6 @@ class Line:
         since = len(self.scores) - 1 - self.chosen
         if since < _PATIENCE:
             return False
-        learning = self.sizes[-1].stage.training_error < 0.97 * self.sizes[-1 - _PATIENCE].stage.training_error
+        learning = self.sizes[-1].error < 0.97 * self.sizes[-1 - _PATIENCE].error
         overfitting = np.median(self.scores[-_PATIENCE:]) > 1.08 * min(self.scores)
         return since >= _PATIENCE_WHILE_LEARNING or not learning or bool(overfitting)

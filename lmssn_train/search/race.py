@@ -96,7 +96,7 @@ class Search:
 
         def rank(size: tuple[Line, int]) -> tuple[float, int]:
             line, i = size
-            return max(line.scores[i], VICINITY * best), line.sizes[i].stage.dynamics.n_parameters
+            return max(line.scores[i], VICINITY * best), line.sizes[i].model.n_parameters
 
         ranked = sorted((size for size in sizes if rank(size)[0] <= _SOUNDNESS_PRICE * best), key=rank)
         sound = (line.sizes[i] for line, i in ranked if self._is_sound(line, line.sizes[i].stage))
@@ -105,8 +105,8 @@ class Search:
         if self.starts.data.validation:  # blocks of the training records need no second opinion
             limit = _TIE * (chosen.stage.validation_error or 0)
             tied = takewhile(lambda size: (size.stage.validation_error or 0) < limit, sound)
-            rival = min(tied, key=lambda size: size.stage.training_error, default=chosen)
-            chosen = rival if rival.stage.training_error < _FAR_BETTER * chosen.stage.training_error else chosen
+            rival = min(tied, key=lambda size: size.error, default=chosen)
+            chosen = rival if rival.error < _FAR_BETTER * chosen.error else chosen
         return next(line for line in self.lines if any(size is chosen for size in line.sizes)), chosen, True
 
     def _is_sound(self, line: Line, stage: Stage) -> bool:
@@ -186,7 +186,7 @@ class Search:
             self._grow(line, _FINAL_SPLITS)
             grown.append(line)
             exhausted = line.chosen < _FINAL_SPLITS - 2 and self.options.selection != "cross-validation"
-            if exhausted or min(line.scores) < _GAP * line.sizes[line.chosen].stage.training_error:
+            if exhausted or min(line.scores) < _GAP * line.sizes[line.chosen].error:
                 break
         self._grow(min(grown, key=self._standing), np.inf)
 
@@ -209,9 +209,8 @@ class Search:
             trainer, best = line.trainer, line.sizes[0]
         if trainer.data.held_out:
             trainer = Trainer(self.all_data.with_delays(line.delays), self.options, self.workers, trainer.margin)
-        before = trainer.assess(best.estimate).stage
-        after = trainer.assess(trainer.train(best.estimate, best, 15, 1e-4)).stage
+        before, after = map(trainer.assess, (best.estimate, trainer.train(best.estimate, best, 15, 1e-4)))
         if trainer.data.validation:
-            return min(best.stage, after, key=lambda stage: stage.validation_error or 0)
-        better = min(before, after, key=lambda stage: stage.training_error)
-        return replace(better, validation_error=best.stage.validation_error)
+            return min(best.stage, after.stage, key=lambda stage: stage.validation_error or 0)
+        better = min(before, after, key=lambda size: size.error)
+        return replace(better.stage, validation_error=best.stage.validation_error)

@@ -91,9 +91,10 @@ class Starts:
         return self._line(label, model, np.zeros(linear.order), source.error, delays, margin, basis, source is linear)
 
     def from_saved(self, stage: Stage, delays: Delays) -> Line:
+        assert isinstance(stage.dynamics, Lmssn)
         centre, span = stage.dynamics.limits.mean(axis=0), np.ptp(stage.dynamics.limits, axis=0)
-        model = replace(stage.dynamics, limits=centre + np.outer([-2, 2], span), hard=False)
-        return self._line("the saved model", model, stage.initial_state, stage.training_error, delays)
+        model = replace(stage.dynamics, limits=centre + np.outer([-5, 5], span), hard=False)
+        return self._line("the saved model", model, stage.initial_state, stage.training_error or 1, delays)
 
     def _line(
         self,
