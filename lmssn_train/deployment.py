@@ -16,7 +16,7 @@ from lmssn_train.model import Identified, Signal, standardised, trained_box
 
 # A point is far from the data past this distance, until it is back at 1. Data may rest at 1, as a switch does.
 FAR = 1 + 1 / 32
-_FARTHEST = 15  # integer code saturates distances a little above this
+_FARTHEST = 15  # a bound on distances, for their integer format
 _BLEND_STEPS = 32
 
 
@@ -35,9 +35,15 @@ def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 
         raise InputError(
             "no trained range is known, so there is no fallback or correction; import the network with data"
         )
-    valid = _valid_inputs(builder, builder.input[:n_inputs] if sensors else builder.input, model.inputs)
-    distances = [_input_check(builder, valid, model.inputs)] if model.ranges_known else []
-    u = _standardised(builder, _delayed(builder, valid, model.inputs), model.inputs, "input")
+    builder.section = "Extrapolation check of the inputs"
+    ends = _limits(builder, model.inputs, "input")
+    limited = _valid_inputs(builder, builder.input[:n_inputs] if sensors else builder.input, ends, model.inputs)
+    distances = [_input_check(builder, limited, model.inputs)] if model.ranges_known else []
+    u = present = _standardised(builder, limited, model.inputs, "input")
+    if any(signal.delay for signal in model.inputs):
+        u = _standardised(
+            builder, _delayed(builder, limited, model.inputs).within(*ends), model.inputs, "delayed_input"
+        )
 
     builder.section = "Extrapolation check and saturation of the states"
     stage, far = model.stage, None
@@ -46,7 +52,7 @@ def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 
     if model.ranges_known:
         state_distance = _across(builder, x, stage.state_range, "state").max().named("state_distance")
         builder.flag(Status.STATE_RANGE, (state_distance > 1.0).named("state_outside"))
-        far = _far_from_data(builder, u, [*distances, state_distance], model)
+        far = _far_from_data(builder, present, [*distances, state_distance], model)
 
     following, y = model.dynamics.step(builder, x, u)
     builder.update(stored, following + _correction(builder, y, model) if sensors else following)
@@ -68,12 +74,16 @@ def _ends(builder: Builder, ends: Array, name: str) -> tuple[Value, Value]:
     return builder.constant(ends[0], f"{name}_min"), builder.constant(ends[1], f"{name}_max")
 
 
-def _valid_inputs(builder: Builder, raw: Value, signals: tuple[Signal, ...]) -> Value:
-    builder.section = "Extrapolation check of the inputs"
-    last = builder.past_inputs("last_input", "the last valid inputs", [s.mean for s in signals], range(len(signals)))
+def _limits(builder: Builder, signals: tuple[Signal, ...], name: str) -> tuple[Value, Value]:
+    return _ends(builder, np.transpose([signal.limits for signal in signals]), f"{name}_limit")
+
+
+def _valid_inputs(builder: Builder, raw: Value, ends: tuple[Value, Value], signals: tuple[Signal, ...]) -> Value:
+    description = "the last valid inputs, saturated"
+    last = builder.past_inputs("last_input", description, [signal.mean for signal in signals], range(len(signals)))
     invalid = raw.invalid()
     builder.flag(Status.INPUT_INVALID, invalid.any().named("input_invalid"))
-    return builder.update(last, invalid.select(last, raw), "valid_input")
+    return builder.update(last, invalid.select(last, raw).clamp(*ends), "valid_input")
 
 
 def _input_check(builder: Builder, valid: Value, signals: tuple[Signal, ...]) -> Value:
@@ -85,10 +95,10 @@ def _input_check(builder: Builder, valid: Value, signals: tuple[Signal, ...]) ->
 
 
 def _delayed(builder: Builder, valid: Value, signals: tuple[Signal, ...]) -> Value:
+    builder.section = "Dead times"
     present = [valid[i] for i in range(len(signals))]
     for i, signal in enumerate(signals):
         if signal.delay:
-            builder.section = "Dead times"
             description = f"dead time of {signal.name}, oldest first"
             line = builder.past_inputs(f"delay{i + 1}", description, [signal.mean] * signal.delay, [i] * signal.delay)
             builder.update(line, builder.concatenate([line, valid[i]])[1:])
@@ -102,8 +112,7 @@ def _across(builder: Builder, values: Value, ends: Array, name: str) -> Value:
     return abs((values - centre) * builder.constant(2 / np.ptp(ends, axis=0), f"{name}_range_gain"))
 
 
-def _standardised(builder: Builder, physical: Value, signals: tuple[Signal, ...], name: str) -> Value:
-    limited = physical.clamp(*_ends(builder, np.transpose([signal.limits for signal in signals]), f"{name}_limit"))
+def _standardised(builder: Builder, limited: Value, signals: tuple[Signal, ...], name: str) -> Value:
     means = builder.constant([signal.mean for signal in signals], f"{name}_mean")
     gains = builder.constant([1 / signal.scale for signal in signals], f"{name}_gain")
     return ((limited - means) * gains).named(f"standard_{name}")
@@ -129,7 +138,8 @@ def _far_from_data(builder: Builder, u: Value, distances: list[Value], model: Id
 def _correction(builder: Builder, y: Value, model: Identified) -> Value:
     builder.section = "Correction of the state from the sensors"
     raw = builder.input[len(model.inputs) :]
-    innovation = raw.invalid().select(0.0, _standardised(builder, raw, model.outputs, "sensor") - y).named("innovation")
+    measured = _standardised(builder, raw.clamp(*_limits(builder, model.outputs, "sensor")), model.outputs, "sensor")
+    innovation = raw.invalid().select(0.0, measured - y).named("innovation")
     return innovation.affine(sensor_gain(model), np.zeros(model.order), "correction")
 
 

@@ -81,7 +81,7 @@ def identify(
         outputs=tuple(signal.widened(2 * outcome.margin) for signal in outputs),
         dt=records[0].dt,
         stage=outcome.stage,
-        faces=region.faces([record.inputs for record in data.with_delays(outcome.delays).records]),
+        faces=region.faces([record.inputs for record in data.records]),
         base=start.base if start else outcome.base,
         sizes=tuple(outcome.sizes),
         input_statistics=statistics,

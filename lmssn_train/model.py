@@ -93,7 +93,7 @@ class Identified:
     dt: Positive | None  # seconds; None if unknown
     stage: Stage  # the size in use
     input_statistics: InputStatistics
-    faces: Matrix  # rows f with f @ u <= 1 for the standardised, delayed inputs u of the trained region
+    faces: Matrix  # rows f with f @ u <= 1 for the standardised inputs u of the trained region
     base: Stage | None = None  # the linear model to fall back on
     ranges_known: bool = True  # if not, the trained ranges are placeholders and nothing is flagged
     sizes: tuple[Stage, ...] = ()  # every size along the way

@@ -44,8 +44,9 @@ def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> F
             valid = np.isfinite(column)
             status[~valid] |= np.uint32(Status.INPUT_INVALID)
             column = np.append(signal.mean, column[valid])[np.cumsum(valid)]
-        check(column, trained, Status.INPUT_RANGE)
-        u[:, i] = (column.clip(*signal.limits) - signal.mean) / signal.scale
+        check(column := column.clip(*signal.limits), trained, Status.INPUT_RANGE)
+        u[:, i] = (column - signal.mean) / signal.scale
+    np.maximum(distance, (model.faces @ u.T).max(axis=0, initial=0), out=distance)
     u = delayed(u, [signal.delay for signal in signals], np.zeros(len(signals)) if warmup is None else u[0])
     state = stage.initial_state.astype(float)
     if warmup is not None:
@@ -54,7 +55,6 @@ def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> F
     states, outputs = simulator.simulate(u, state)
     for column, limits, trained in zip(states.T, model.dynamics.limits.T, stage.state_range.T, strict=True):
         check(column.clip(*limits), trained, Status.STATE_RANGE)
-    np.maximum(distance, (model.faces @ u.T).max(axis=0, initial=0), out=distance)
     last_clear = np.maximum.accumulate(np.arange(len(u)) * ((distance > FAR) | (distance <= 1)))
     status[distance[last_clear] > FAR] |= np.uint32(Status.FAR_FROM_DATA)
     if not model.ranges_known:

@@ -94,6 +94,12 @@ def test_names_beyond_ascii(tmp_path, encoding):
     assert frame.attrs["units"] == {"Drehzahl über": "rpm", "nox": "°C"}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_a_long_file_with_text_far_down(tmp_path, encoding):
+    text = lines("größe,remark", *["1.5,fine"] * 60_000, "2.5,zu heiß")
+    assert lmssn.read(written(tmp_path / "run.csv", text.encode(encoding)), "größe")["größe"].sum() == 90_002.5
+
+
 def test_no_header(tmp_path):
     assert_right(lmssn.read(written(tmp_path / "run.dat", lines(*ROWS)), "speed=2,nox=3", time="1"), units=False)
 

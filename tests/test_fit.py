@@ -268,9 +268,8 @@ def test_a_bad_output_path_is_found_before_training(tmp_path, monkeypatch):
 
 def test_the_stored_error_is_that_of_the_stored_model_when_a_state_saturates():
     def tank(u):
-        return np.array(
-            list(accumulate(u[:-1], lambda level, inflow: min(0.95 * level + 0.1 * inflow, 0.5), initial=0))
-        )
+        levels = accumulate(u[:-1], lambda level, inflow: min(0.95 * level + 0.1 * inflow, 0.5), initial=0)
+        return np.array(list(levels))
 
     u, y = record(tank, 1500, hold=15)
     model = lmssn.fit((u, y), order=1, structure="miso-affine", max_splits=6, delays={})

@@ -18,9 +18,9 @@ order, width, random = data["order"], data["order"] + inputs[0].shape[1] + 1, np
 
 
 def equation(first):
-    def function(x, u, weights):
+    def function(x, u, params):
         z = jax.numpy.hstack([x, u, 1.0])
-        return weights[first] @ z + weights[first + 1] @ jax.numpy.tanh(weights[first + 2] @ z)
+        return params[first] @ z + params[first + 1] @ jax.numpy.tanh(params[first + 2] @ z)
 
     return jax.jit(function)
 

@@ -47,15 +47,16 @@ class Mdf(Source):
         groups = [self._places[i][0] for i in indices]
         count = sum(self._file.groups[group].channel_group.cycles_nr for group in groups)
         limits.check(f"values in {self.label}", count, limits.VALUES)
-        clocks: dict[int, Array] = {}
+        clocks: list[Array] = []
         channels = []
-        for index, group, signal in zip(indices, groups, self._select(indices), strict=True):
+        for index, signal in zip(indices, self._select(indices), strict=True):
             if not _is_numeric(signal.samples):
                 raise InputError(f"{self.label}: the channel {self.columns[index].name!r} does not hold single numbers")
             values = signal.samples.astype(float)
             if signal.invalidation_bits is not None:
                 values[np.asarray(signal.invalidation_bits, bool)] = np.nan
-            time = clocks.setdefault(group, signal.timestamps)
+            time = next((each for each in clocks if np.array_equal(each, signal.timestamps)), signal.timestamps)
+            clocks += [time] * (time is signal.timestamps)
             channels.append(Channel(self.columns[index], values, time, lambda row: f"sample {row + 1}"))
         return channels
 

@@ -169,7 +169,7 @@ def _stretches(
     """Return (time, values) for each stretch between long gaps, and the sample time."""
     time = channels[0].time
     if time is None or len(time) == 1:
-        return [(time, np.column_stack([channel.values for channel in channels]))], dt
+        return [(time, _side_by_side(channels))], dt
     distinct = {id(channel.time): channel for channel in channels}
     analysed = {key: timing.analyse(channel, label) for key, channel in distinct.items()}
     clocks = [analysed[id(channel.time)] for channel in channels]
@@ -180,7 +180,7 @@ def _stretches(
     if fastest > dt * 1.05:
         raise InputError(f"{label} is sampled every {fastest:g} s, too slowly for a sample time of {dt:g} s")
     if len(distinct) == 1 and clocks[0].regular and abs(native / dt - 1) < timing.SAME_RATE:
-        values = np.array([channel.values for channel in channels]).T
+        values = _side_by_side(channels)
         stretches = [(time[rows], values[rows]) for rows in clocks[0].stretches]
     else:
         stretches = list(timing.on_grid(channels, clocks, dt, label))
@@ -189,3 +189,13 @@ def _stretches(
     if len(stretches) > 1:
         log.warning("%s: long gaps in time split it into %d records", label, len(stretches))
     return stretches, dt
+
+
+def _side_by_side(channels: list[Channel]) -> Array:
+    """The values (samples, channels), without a copy if they are the first rows of one block already."""
+    block = channels[0].values.base
+    if isinstance(block, np.ndarray) and block.flags.owndata and block.ndim == 2 and len(block) >= len(channels):
+        pairs = zip(channels, block, strict=False)
+        if all(channel.values.__array_interface__ == row.__array_interface__ for channel, row in pairs):
+            return block[: len(channels)].T
+    return np.array([channel.values for channel in channels]).T

@@ -2,13 +2,14 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from charset_normalizer import from_path
+from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from lmssn_codegen.arrays import Array
@@ -19,24 +20,25 @@ from lmssn_train.reading.grid import COMMENT, SAMPLE_ROWS, Grid, Row
 from lmssn_train.reading.source import ReadOptions
 
 _DELIMITERS = "\t;|, "  # the earlier one wins a tie
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_HEAD = 2**18  # bytes that tell the encoding
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 class Text(Grid):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         limits.check(f"bytes in {path}", path.stat().st_size, limits.TEXT_FILE_BYTES)
-        self._text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best() or "")
+        self._data = _as_utf8(path.read_bytes())
+        if b"\0" in self._data[:4096]:
+            raise InputError(f"{path} is not a text table, and {path.suffix or 'its name'} names no other known format")
         sample = [line for line in islice(self._lines(), SAMPLE_ROWS) if line.strip() and not COMMENT.match(line)]
         limits.check(f"characters in a line of {path}", max(map(len, sample), default=0), 40 * limits.COLUMNS)
-        if "\0" in self._text[:4096]:
-            raise InputError(f"{path} is not a text table, and {path.suffix or 'its name'} names no other known format")
         self._delimiter = max(_DELIMITERS, key=lambda delimiter: _score(sample[len(sample) // 2 :][-20:], delimiter))
         if self._delimiter == " ":
-            self._text = _single_spaced(self._text)
+            self._data = _single_spaced(self._data.decode(errors="replace")).encode()
         self.survey(str(path), options)
 
     def _lines(self) -> Iterator[str]:
-        return (match[0] for match in _LINE.finditer(self._text))
+        return (match[0].decode(errors="replace") for match in _LINE.finditer(self._data))
 
     def all_rows(self) -> Iterator[Row]:
         # A quote in a comment opens no quoted cell.
@@ -47,16 +49,20 @@ class Text(Grid):
 
     def load(self, indices: Sequence[int]) -> list[Array]:
         """A regular table is parsed by Arrow. Anything else goes cell by cell, which also finds the line to blame."""
-        skipped = sum(map(len, islice(self._lines(), self.first_line - 1)))
-        data = pa.py_buffer(self._text.encode()).slice(len(self._text[:skipped].encode()))
+        skipped = next(islice(_LINE.finditer(self._data), self.first_line - 1, None)).start()
+
+        def holds(mark: bytes) -> bool:
+            """The search for its last byte alone is much the faster."""
+            return self._data.find(mark[-1:], skipped) >= 0 and self._data.find(mark, skipped) >= 0
+
         names = [f"f{i}" for i in range(self.width)]
         surplus = names[len(self.columns) :]
         types = {f"f{i}": pa.float64() if self.is_numeric(i) else pa.string() for i in indices}
         try:
             table = arrow_csv.read_csv(
-                data,
+                pa.py_buffer(self._data).slice(skipped),
                 arrow_csv.ReadOptions(column_names=names),
-                arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values='"' in self._text[skipped:]),
+                arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=holds(b'"')),
                 arrow_csv.ConvertOptions(
                     column_types=types | dict.fromkeys(surplus, pa.null()),
                     include_columns=[*types, *surplus],
@@ -68,19 +74,26 @@ class Text(Grid):
             return super().load(indices)
         columns = table.columns[: len(types)]
         blank_rows = all(column.null_count for column in columns)
-        comments = any(
-            self._text.find(mark, skipped) >= 0
-            for mark in ("\n#", "\n%", "\n//")
-            if self._text.find(mark[1], skipped) >= 0
-        )
-        return super().load(indices) if blank_rows or comments else list(map(_as_array, columns))
+        comments = any(map(holds, (b"\n#", b"\n%", b"\n//")))
+        return super().load(indices) if blank_rows or comments else _as_arrays(columns, table.num_rows)
 
 
-def _as_array(column: pa.ChunkedArray) -> Array:
-    """`to_numpy` would load pandas, which takes longer than reading most files."""
-    if column.null_count or column.type != pa.float64():
-        return column.to_numpy()
-    return np.concatenate([np.empty(0), *map(np.from_dlpack, column.chunks)])
+def _as_utf8(data: bytes) -> bytes:
+    head = data if len(data) <= _HEAD else data[: (data.rfind(b"\n", 0, _HEAD) + 1) // 2 * 2 or _HEAD]
+    guess = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    encoding = guess.encoding if guess else "utf_8"
+    return data.removeprefix(BOM_UTF8) if encoding == "utf_8" else data.decode(encoding, errors="replace").encode()
+
+
+def _as_arrays(columns: list[pa.ChunkedArray], rows: int) -> list[Array]:
+    """Numbers go into one block, which a record can use as it is. `to_numpy` would also load pandas, which is slow."""
+    arrays = list(np.empty((len(columns), rows)))
+    for i, column in enumerate(columns):
+        if column.null_count or column.type != pa.float64():
+            arrays[i] = column.to_numpy()
+        elif rows:
+            np.concatenate(list(map(np.from_dlpack, column.chunks)), out=arrays[i])
+    return arrays
 
 
 def _score(lines: list[str], delimiter: str) -> tuple[int, bool]:

@@ -164,7 +164,7 @@ class _Graph:
                 return self.op("Add", left, self.shift("shift_right", rise, bits))
             case "shift_right" | "low_bits":
                 return self.shift(node.op, args[0], sources[1].value)
-            case "stored":
+            case "stored" | "within":
                 return args[0]
             case "squares":
                 x = self.op("Unsqueeze", self.batched(node.args[2]), self.constant([1], "int64"))

@@ -56,6 +56,10 @@ class Value:
     def __abs__(self) -> "Value":
         return self.builder.apply("absolute", self)
 
+    def within(self, low: "Value", high: "Value") -> "Value":
+        """Say that it is within these constants already. Integer code clamps again only if that gains it bits."""
+        return self.builder.apply("within", self, low, high)
+
     def outside(self, low: "Operand", high: "Operand") -> "Value":
         """Whether any element is."""
         return ((self < low) | (self > high)).any()

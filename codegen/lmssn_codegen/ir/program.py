@@ -17,6 +17,7 @@ operation exact rounding. Operands of an element-wise operation have the node's 
 | apportion(shares, one) | parts start as one; share i of part value[i, 0] moves to part value[i, 1] | both |
 | invalid(u) | not finite; in integer code, the most negative value | step, float |
 | sigmoid, tanh, exp | element-wise; exp takes no positive argument | step |
+| within(x, low, high) | x, which is known to lie between the constants | step |
 | stored(x, state) | x in the format of that state | step |
 | rounded_output(y) | y rounded to the LSB of the outputs | step |
 | column(table) | table[:, value[0]] | machine |

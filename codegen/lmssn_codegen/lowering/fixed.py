@@ -244,6 +244,10 @@ class FixedLowering(FixedFunctions):
             self.intervals[node] = Interval(np.maximum(room.low, floor), np.minimum(room.high, ceiling))
         return replace(x, node=node)
 
+    def within(self, x: Fixed, low: Fixed, high: Fixed) -> Fixed:
+        used = (high.offset - low.offset) / np.abs(x.lsb) / (2 * self.magnitude(x))
+        return self.clamp(x, low, high) if self.decide(bool(used.min() < 0.4)) else x
+
     def _ordered(self, x: Fixed, size: int) -> Fixed:
         x = self._spread(self.variable(x), size)
         return x if (x.lsb > 0).all() else self.binary(x)

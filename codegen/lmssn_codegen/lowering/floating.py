@@ -30,7 +30,7 @@ class FloatLowering(Lowering[int]):
         self.dtype, self._pade = dtype, _PADE[dtype]
 
     def lower(self, node: Node, operands: list[int]) -> int:
-        if node.op in ("sigmoid", "tanh", "exp", "squares", "stored"):
+        if node.op in ("sigmoid", "tanh", "exp", "squares", "stored", "within"):
             return super().lower(node, operands)
         if node.op in ("constant", "state"):
             return self._constant(node.value, node.name, node.op)
@@ -58,6 +58,9 @@ class FloatLowering(Lowering[int]):
 
     def stored(self, x: int, _: int) -> int:
         return self._canonical(x) if self.state_at(self.current.args[1]).is_signed else x
+
+    def within(self, x: int, *_: int) -> int:
+        return x
 
     def exp(self, x: int) -> int:
         floor = self._constant(-self._pade.reach)
@@ -109,4 +112,6 @@ class FloatLowering(Lowering[int]):
 
     def _is_canonical(self, position: int) -> bool:
         node = self.nodes[position]
-        return all(map(self._is_canonical, node.args)) if node.op == "gather" else node.op in ("state", "canonical")
+        if node.op in ("gather", "clamp"):
+            return all(map(self._is_canonical, node.args))
+        return node.op in ("state", "constant", "canonical")
