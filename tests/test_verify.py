@@ -91,8 +91,12 @@ def test_a_check_that_could_not_run_is_no_pass(model, tmp_path):
     assert [check.outcome for check in result.checks[:3]] == ["not run", "not run", "passed"]
 
 
-@pytest.mark.parametrize("target", ["cortex-m4f", "ppc"])
-def test_the_self_test_fails_when_multiply_and_add_are_fused(model, tmp_path, target):
+@pytest.mark.parametrize(("target", "cc"), [("cortex-m4f", "arm-none-eabi-gcc"), ("ppc", "zig cc")])
+def test_the_self_test_fails_when_multiply_and_add_are_fused(model, tmp_path, target, cc):
     lmssn.export(model, out=tmp_path)
-    found = failures(lmssn.verify(tmp_path, target=target, cc="zig cc -ffp-contract=fast -DLMSSN_PORTABLE", steps=20))
+    if "gcc" in cc:  # which obeys the header's pragma whatever its options say
+        firmware.tool(cc)
+        header = tmp_path / "lmssn_float.h"
+        header.write_text(header.read_text().replace("fp-contract=off", "fp-contract=fast"))
+    found = failures(lmssn.verify(tmp_path, target=target, cc=f"{cc} -ffp-contract=fast -DLMSSN_PORTABLE", steps=20))
     assert any(each.startswith(f"self-test on {target}: wrong answer") for each in found)
