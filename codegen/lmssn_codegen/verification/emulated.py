@@ -31,6 +31,7 @@ class Emulated:
         self._core = Emulator(target, link(compiler, model, [f"{name}_step", f"{name}_init"], sources.scratch / "step"))
         test = link(compiler, [*model, sources.file("_selftest.c")], [f"{name}_selftest"], sources.scratch / "test")
         self._test_core = Emulator(target, test)
+        self._test_core.stop_counting()
         self._instructions: list[int] = []
 
     def run(self, inputs: Array) -> Run:
@@ -56,6 +57,6 @@ class Emulated:
         return self._test_core.call(f"{self.sources.name}_selftest")
 
     def cost(self) -> Cost:
-        core, counts = self._core, self._instructions
+        core, counts = self._core, [count for count in self._instructions if count]
         ram = core.ram + self.sources.state_struct().itemsize
         return Cost(round(float(np.mean(counts)), 1), max(counts), core.flash, ram, core.deepest_stack())

@@ -21,7 +21,8 @@ _PAGE = 0x1000
 _RAM, _RAM_SIZE = 0x30000000, 0x400000
 _STACK_TOP = _RAM + _RAM_SIZE - _PAGE
 _RETURN = _RAM + _RAM_SIZE
-_MOST_INSTRUCTIONS = 200_000_000  # in one call; only a damaged program gets there
+_COUNTED_BLOCKS = 3_000_000  # each costs a call into Python, and software floats run thousands in a step
+_LONGEST_CALL = 60_000_000  # microseconds; only a damaged program gets there
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Emulator:
         self._start_up()
         self._load(image)
         self._core.mem_map(_RAM, _RAM_SIZE + _PAGE)
-        self._core.hook_add(unicorn.UC_HOOK_BLOCK, self._count)
+        self._hook, self._counted = self._core.hook_add(unicorn.UC_HOOK_BLOCK, self._count), 0
         self._blocks: dict[tuple[int, int], int] = {}
         self._free = _RAM
         self.instructions = self.stack = 0
@@ -113,8 +114,7 @@ class Emulator:
             self._blocks[address, size] = self._instructions_in(core.mem_read(address, size))
             self.stack = max(self.stack, _STACK_TOP - core.reg_read(self._convention.stack))
         self.instructions += self._blocks[address, size]
-        if self.instructions > _MOST_INSTRUCTIONS:
-            raise CheckError("the emulated code does not return")
+        self._counted += 1
 
     def _instructions_in(self, code: bytes) -> int:
         count = offset = 0
@@ -140,11 +140,22 @@ class Emulator:
         self._core.reg_write(convention.stack, _STACK_TOP)
         self._core.reg_write(convention.link, _RETURN | thumb)
         self.instructions = 0
+        if self._counted > _COUNTED_BLOCKS:
+            self.stop_counting()
         try:
-            self._core.emu_start(self.symbols[function], _RETURN)
+            self._core.emu_start(self.symbols[function], _RETURN, timeout=_LONGEST_CALL)
         except unicorn.UcError as error:
             raise CheckError(f"{function} stopped on the emulated core: {error}") from error
+        if self._core.query(unicorn.UC_QUERY_TIMEOUT):
+            raise CheckError(f"{function} does not return on the emulated core")
         return self._core.reg_read(convention.arguments[0])
+
+    def stop_counting(self) -> None:
+        """From here on, `instructions` stays 0."""
+        if self._hook is not None:
+            self._core.hook_del(self._hook)
+            self._core.ctl_flush_tb()
+            self._hook = None
 
     def deepest_stack(self) -> int:
         """Also counts frames that are opened and closed within one block, by the bytes they left behind."""
