@@ -5,6 +5,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 import numpy as np
@@ -27,15 +28,27 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 class Text(Grid):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         limits.check(f"bytes in {path}", path.stat().st_size, limits.TEXT_FILE_BYTES)
-        self._data = _as_utf8(path.read_bytes())
+        with path.open("rb") as file:
+            raw = mmap(file.fileno(), 0, access=ACCESS_READ) if path.stat().st_size > _HEAD else file.read()
+        self._data = _as_utf8(raw)
         if b"\0" in self._data[:4096]:
             raise InputError(f"{path} is not a text table, and {path.suffix or 'its name'} names no other known format")
         sample = [line for line in islice(self._lines(), SAMPLE_ROWS) if line.strip() and not COMMENT.match(line)]
         limits.check(f"characters in a line of {path}", max(map(len, sample), default=0), 40 * limits.COLUMNS)
         self._delimiter = max(_DELIMITERS, key=lambda delimiter: _score(sample[len(sample) // 2 :][-20:], delimiter))
         if self._delimiter == " ":
-            self._data = _single_spaced(self._data.decode(errors="replace")).encode()
+            self._data = _single_spaced(str(self._data, errors="replace")).encode()
+        self._unchanged = self._data is raw
         self.survey(str(path), options)
+
+    def _buffer(self) -> pa.Buffer:
+        """Arrow's threads abort the process if they let go of a Python object while it exits, so they get none."""
+        if self._unchanged:
+            with pa.memory_map(self.label) as file:
+                return file.read_buffer()
+        copy = pa.allocate_buffer(len(self._data))
+        memoryview(copy).cast("B")[:] = self._data
+        return copy
 
     def _lines(self) -> Iterator[str]:
         return (match[0].decode(errors="replace") for match in _LINE.finditer(self._data))
@@ -60,7 +73,7 @@ class Text(Grid):
         types = {f"f{i}": pa.float64() if self.is_numeric(i) else pa.string() for i in indices}
         try:
             table = arrow_csv.read_csv(
-                pa.py_buffer(self._data).slice(skipped),
+                self._buffer().slice(skipped),
                 arrow_csv.ReadOptions(column_names=names),
                 arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=holds(b'"')),
                 arrow_csv.ConvertOptions(
@@ -78,11 +91,13 @@ class Text(Grid):
         return super().load(indices) if blank_rows or comments else _as_arrays(columns, table.num_rows)
 
 
-def _as_utf8(data: bytes) -> bytes:
-    head = data if len(data) <= _HEAD else data[: (data.rfind(b"\n", 0, _HEAD) + 1) // 2 * 2 or _HEAD]
+def _as_utf8(data: bytes | mmap) -> bytes | mmap:
+    head = data[: (data.rfind(b"\n", 0, _HEAD) + 1) // 2 * 2 or _HEAD] if len(data) > _HEAD else data[:]
     guess = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     encoding = guess.encoding if guess else "utf_8"
-    return data.removeprefix(BOM_UTF8) if encoding == "utf_8" else data.decode(encoding, errors="replace").encode()
+    if encoding == "utf_8":
+        return data[len(BOM_UTF8) :] if head.startswith(BOM_UTF8) else data
+    return str(data, encoding, "replace").encode()
 
 
 def _as_arrays(columns: list[pa.ChunkedArray], rows: int) -> list[Array]:
