@@ -18,7 +18,7 @@ from lmssn_codegen.files import check_writable
 from lmssn_codegen.verification.verifier import Verification, verify_export
 from lmssn_train.analysis.settling import settling_steps
 from lmssn_train.datasets import model_records
-from lmssn_train.deployment import Behaviour, step_program
+from lmssn_train.deployment import Behaviour, initialiser_program, step_program
 from lmssn_train.model_file import model_hash
 from lmssn_train.reading.source import ReadOptions
 
@@ -35,17 +35,21 @@ def export(
     *,
     out: PathLike,
     like: PathLike | None = None,
+    sample_time: float | None = None,
     map: ColumnMap | None = None,
     **options: Any,
 ) -> Manifest:
     """Compile a model into the folder `out`, and return its manifest.
 
     The difference from the trained model is measured on `data`, or else on generated inputs. `like` is an earlier
-    export whose layout and formats are kept. Other options are the fields of `ExportOptions`, `Behaviour` and
+    export whose layout and formats are kept. A model in continuous time takes another `sample_time`.
+    Other options are the fields of `ExportOptions`, `Behaviour` and
     `ReadOptions`.
     Raises CheckError if integer code cannot be proved free of overflow or misses its tolerance.
     """
     check_writable(Path(out) / "manifest.json")
+    loaded = as_model(model) if sample_time is None else as_model(model).at_sample_time(sample_time)
+    options["sensor"] = options.get("sensor") or loaded.dynamics.predicts
     reading, behaviour = taken(ReadOptions, options), taken(Behaviour, options)
     given = {name: value for name, value in options.items() if value is not None}
     defaults: dict[str, Any] = {} if isinstance(model, Model) else {"name": default_name(Path(model).stem)}
@@ -55,7 +59,7 @@ def export(
         for name in (*_KEPT_BY_LIKE[1:], "lsb", "offset"):
             if name in given and given[name] != defaults.get(name):
                 raise InputError(f"--like keeps the earlier export's {name}, so another cannot be given")
-    settings, loaded = checked(ExportOptions, defaults | given), as_model(model)
+    settings = checked(ExportOptions, defaults | given)
     if not loaded.ranges_known:
         if settings.dtype.startswith("int"):
             raise InputError(f"no trained range is known, and {settings.dtype} needs it; import the network with data")
@@ -75,6 +79,7 @@ def export(
         model_hash=model_hash(loaded),
         records=[np.pad(each, no_sensors, constant_values=np.nan) for each in inputs],
         generated=not records,
+        initialiser=initialiser_program(loaded, step) if loaded.dynamics.window else None,
         like=None if like is None else Path(like),
         protected=input_files(model, data),
     )

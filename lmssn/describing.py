@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from lmssn.arguments import checked
 from lmssn.model import Model, as_model
-from lmssn_train.local_models.network import Lmssn
 from lmssn_train.model import Signal
 from lmssn_train.model_file import model_hash
 from lmssn_train.reading.source import ReadOptions
@@ -66,7 +65,7 @@ def describe(model: Model) -> ModelInfo:
         hash=model_hash(model),
         order=model.order,
         parameters=model.parameters,
-        structure=_structure(model),
+        structure=model.dynamics.describe([signal.name for signal in model.outputs]),
         dt=model.dt,
         inputs=model.inputs,
         outputs=model.outputs,
@@ -76,14 +75,3 @@ def describe(model: Model) -> ModelInfo:
         sizes=[Size(each.dynamics.n_parameters, each.training_error, each.validation_error) for each in model.sizes],
         provenance=model.provenance,
     )
-
-
-def _structure(model: Model) -> str:
-    dynamics = model.dynamics
-    if not isinstance(dynamics, Lmssn):
-        return "Layers: " + ", ".join(f"{layer.kind} {layer.units}" for layer in dynamics.layers)
-    names = [f"x{i + 1}" for i in range(model.order)] + [signal.name for signal in model.outputs]
-    counts = (
-        f"{len(each.local_models)} for {', '.join(names[i] for i in each.equations)}" for each in dynamics.networks
-    )
-    return f"Local models ({dynamics.partition}{', hard' * dynamics.hard}): {'; '.join(counts)}"

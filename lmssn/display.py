@@ -72,7 +72,7 @@ def _simulation(result: Any) -> Iterator[str]:
 def _evaluation(result: Any) -> Iterator[str]:
     rows = [(each.record, *each.rmse.values()) for each in result.records] if len(result.records) > 1 else []
     yield from _table(("", *result.rmse), [*rows, ("RMSE", *result.rmse.values()), ("NRMSE", *result.nrmse.values())])
-    yield f"{result.samples} samples, {result.flagged:.2%} of them with a status other than 0"
+    yield f"A {result.mode} over {result.samples} samples, {result.flagged:.2%} of them with a status other than 0"
 
 
 def _export(manifest: Any) -> Iterator[str]:

@@ -57,7 +57,7 @@ def _fit(
     if out is not None:
         check_writable(Path(out), input_files(data, validation, config, resume))
     start = None if resume is None else as_model(resume)
-    if start and (start.dynamics.family != "lmssn" or options.is_recurrent):
+    if start and (start.dynamics.family != "lmssn" or options.model not in ("lmssn", "linear")):
         raise InputError("--resume applies to an LMSSN")
     if start is None:
         records, held, wanted = training_records(data, validation, inputs, outputs, weights, reading)

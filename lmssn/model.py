@@ -58,7 +58,8 @@ class Model(Identified):
 
     def compare(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **options: Any) -> Comparison:
         """Run freely over each record, beside its measured outputs. The first `warmup` samples only set the state."""
-        return Comparison(self.outputs, *self._free_runs(data, warmup, map, options, scored=True), warmup)
+        mode = "prediction" if options.get("sensor") else "free run"
+        return Comparison(self.outputs, *self._free_runs(data, warmup, map, options, scored=True), warmup, mode)
 
     def evaluate(self, data: Any, **options: Any) -> Evaluation:
         """Score what `compare` gives."""

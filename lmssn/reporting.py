@@ -86,7 +86,11 @@ def _verifications(folder: Path, cores: Sequence[str]) -> Iterator[Verification]
 
 def _figures(model: Model, comparison: Comparison | None) -> Iterator[tuple[str, str, Figure]]:
     if comparison:
-        yield "Measured and simulated", "A free run. Shading marks a status other than 0.", plots.simulation(comparison)
+        yield (
+            "Measured and simulated",
+            f"A {comparison.mode}. Shading marks a status other than 0.",
+            plots.simulation(comparison),
+        )
         yield "Error", "", plots.error(comparison)
         yield "Correlation", "A perfect model has slope 1, offset 0 and no scatter.", plots.correlation(comparison)
         caption = "An input whose line leaves the grey band still has an effect that the model misses."

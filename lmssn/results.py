@@ -75,6 +75,7 @@ class Evaluation:
     samples: int
     flagged: float  # the share of the samples whose status is not 0
     records: list[RecordScore]
+    mode: str  # "free run", or "prediction" if each measured output corrected the state for the next step
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,7 @@ class Comparison:
     records: Sequence[Record]
     runs: Sequence[FreeRun]
     warmup: int
+    mode: str
 
     def __post_init__(self) -> None:
         for signal, empty in zip(self.signals, np.isnan(np.vstack(self.measured)).all(axis=0), strict=True):
@@ -127,4 +129,5 @@ class Comparison:
             samples=len(measured),
             flagged=float(np.concatenate(self.flagged).mean()),
             records=[RecordScore(record.label, len(each), rms(each)) for record, each in scores],
+            mode=self.mode,
         )

@@ -47,7 +47,7 @@ def judge(
 
 def _accuracy(evaluation: Evaluation) -> Iterator[Finding]:
     for name, share in evaluation.nrmse.items():
-        text = f"The RMS error of {name} is {evaluation.rmse[name]:.3g}"
+        text = f"In a {evaluation.mode}, the RMS error of {name} is {evaluation.rmse[name]:.3g}"
         if share is None:
             yield Finding("caution", f"{text}, but the measurement is constant, so that says little.")
         else:

@@ -54,8 +54,13 @@ def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 
         builder.flag(Status.STATE_RANGE, (state_distance > 1.0).named("state_outside"))
         far = _far_from_data(builder, present, [*distances, state_distance], model)
 
-    following, y = model.dynamics.step(builder, x, u)
-    builder.update(stored, following + _correction(builder, y, model) if sensors else following)
+    if sensors and model.dynamics.predicts:
+        following, y = model.dynamics.predict(builder, x, u, lambda y: _innovation(builder, y, model))
+    else:
+        following, y = model.dynamics.step(builder, x, u)
+        if sensors:
+            following += _innovation(builder, y, model).affine(sensor_gain(model), np.zeros(model.order), "correction")
+    builder.update(stored, following)
     if behaviour.fallback != "saturate" and far is not None:
         builder.section = "Fallback"
         y = _held(builder, y, far, model) if behaviour.fallback == "hold" else _blended(builder, y, u, far, model)
@@ -64,6 +69,31 @@ def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 
     scale = builder.constant([signal.scale for signal in model.outputs], "output_scale")
     mean = builder.constant([signal.mean for signal in model.outputs], "output_mean")
     return builder.finish((y * scale + mean).named("output"), _ports(model.outputs), model.dt)
+
+
+def initialiser_program(model: Identified, step: Program) -> Program:
+    """Sets the states of `step` from past inputs and outputs, as far back as the encoder and the dead times reach."""
+    window, delays = model.dynamics.window, [signal.delay for signal in model.inputs]
+    history = window + max(delays)
+    signals = model.inputs * history + model.outputs * history
+    builder, states = Builder.setting(step, _ports(signals))
+    builder.section = "Past inputs and outputs"
+    invalid = builder.input.invalid()
+    builder.flag(Status.INPUT_INVALID, invalid.any().named("past_invalid"))
+    means = builder.constant([signal.mean for signal in signals], "past_default")
+    past = invalid.select(means, builder.input).clamp(*_limits(builder, signals, "past")).named("past")
+    u, y = (rows.reshape(history, -1) for rows in np.split(np.arange(len(past)), [history * len(delays)]))
+    builder.update(states["last_input"], past[u[-1]])
+    for i in np.flatnonzero(delays):
+        builder.update(states[f"delay{i + 1}"], past[u[-delays[i] :, i]])
+
+    builder.section = "Encoder"
+    read = np.append(
+        np.column_stack([u[: history - delay, i][-window:] for i, delay in enumerate(delays)]), y[-window:]
+    )
+    x = model.dynamics.initialise(builder, _standardised(builder, past[read], tuple(signals[i] for i in read), "past"))
+    builder.update(states["x"], x.clamp(*_ends(builder, model.dynamics.limits, "encoded_limit")))
+    return builder.finish(None, (), model.dt)
 
 
 def _ports(signals: tuple[Signal, ...]) -> list[Port]:
@@ -135,12 +165,11 @@ def _far_from_data(builder: Builder, u: Value, distances: list[Value], model: Id
     return far
 
 
-def _correction(builder: Builder, y: Value, model: Identified) -> Value:
+def _innovation(builder: Builder, y: Value, model: Identified) -> Value:
     builder.section = "Correction of the state from the sensors"
     raw = builder.input[len(model.inputs) :]
     measured = _standardised(builder, raw.clamp(*_limits(builder, model.outputs, "sensor")), model.outputs, "sensor")
-    innovation = raw.invalid().select(0.0, measured - y).named("innovation")
-    return innovation.affine(sensor_gain(model), np.zeros(model.order), "correction")
+    return raw.invalid().select(0.0, measured - y).named("innovation")
 
 
 def _held(builder: Builder, y: Value, far: Value, model: Identified) -> Value:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits, region
 from lmssn_train.describing import fingerprint, input_statistics, measured_signal
+from lmssn_train.families import FAMILIES
+from lmssn_train.job import Job, Outcome
 from lmssn_train.model import Identified, Signal, standardised
 from lmssn_train.optimise.objective import Section, Workers
 from lmssn_train.options import FitOptions
 from lmssn_train.reading.records import Record, Wanted
-from lmssn_train.recurrent.identification import identify_network
-from lmssn_train.search.race import Search
 from lmssn_train.training_data import TrainingData
 
 log = logging.getLogger("lmssn")
@@ -33,7 +34,7 @@ def identify(
     began: float,
 ) -> Identified:
     """`start` is a model to go on from. The time limit counts from `began`, a reading of `time.monotonic`."""
-    order = start.order if start else 1 if options.is_recurrent else options.order or 1
+    order = start.order if start else (options.order_counts_states and options.order) or 1
     records, validation = _long_enough(records, order), _long_enough(validation, order) if validation else []
     inputs, outputs = _signals(records, wanted, start)
     names = [signal.name for signal in inputs], [signal.name for signal in outputs]
@@ -53,10 +54,8 @@ def identify(
     warnings = _excitation_warnings(data.records, inputs)
     with Workers.started() as workers:
         resumed = (start.stage, tuple(signal.delay for signal in start.inputs)) if start else None
-        if options.is_recurrent:
-            outcome = identify_network(data, options, names, workers, began)
-        else:
-            outcome = Search(data, options, names, workers, began).run(resumed)
+        job = Job(data, options, names, workers, began, resumed)
+        outcome: Outcome = resolve_name(FAMILIES[options.model].IDENTIFY)(job)
     if (outcome.stage.validation_error or 0) > 0.9:
         warnings.append("the model explains almost nothing of the held-out data; check the choice of inputs")
     if not outcome.sound:
@@ -73,7 +72,7 @@ def identify(
         "validation": list(map(fingerprint, validation)),
         "options": TypeAdapter(FitOptions).dump_python(options, mode="json", exclude_defaults=True),
         "selection": outcome.selection,
-        "stopped": outcome.stopped,
+        "stopped": job.stopped,
         "warnings": warnings,
     }
     return Identified(

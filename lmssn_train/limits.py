@@ -10,8 +10,11 @@ INPUTS = 64
 OUTPUTS = 32
 ORDER = 32
 DELAY = 1_000
-PARAMETERS = 5_000  # of an LMSSN
-UNITS, LAYERS, NETWORK_PARAMETERS = 256, 8, 200_000  # of a recurrent network
+PARAMETERS = 5_000  # of local models or polynomials
+UNITS, LAYERS, NETWORK_PARAMETERS = 256, 8, 200_000  # of a neural network
+HISTORY = 1_000  # past samples that an encoder or a regressor holds
+DEGREE = 9
+SUBSTEPS = 16
 
 
 def check(what: str, count: float, limit: int) -> None:

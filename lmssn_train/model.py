@@ -10,10 +10,9 @@ from pydantic import Field, FiniteFloat
 from lmssn_codegen.arrays import Array, Matrix, Vector
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.local_models.network import Lmssn
-from lmssn_train.recurrent.network import Recurrent
+from lmssn_train.families import Dynamics
+from lmssn_train.families.subnet import Subnet
 
-Dynamics = Annotated[Lmssn | Recurrent, Field(discriminator="family")]
 Positive = Annotated[FiniteFloat, Field(gt=0)]
 _SIGNAL_MARGIN = 0.5
 _INPUT_TOLERANCE = 5e-4  # of its trained range; rounding must not put an input of the training data outside
@@ -71,11 +70,11 @@ class Stage:
     validation_error: FiniteFloat | None
 
     def __post_init__(self) -> None:
+        self.dynamics.check_weights()
         if self.initial_state.shape != (self.dynamics.order,) or self.state_range.shape != (2, self.dynamics.order):
             raise ValueError("the initial state and the state range do not match the order")
         if not (self.state_range[0] < self.state_range[1]).all():
             raise ValueError("the state range is empty")
-        self.dynamics.check_weights()
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +129,24 @@ class Identified:
         if not fitting:
             raise InputError(f"the smallest size has {min(s.dynamics.n_parameters for s in stages)} parameters")
         return replace(self, stage=max(reversed(fitting), key=lambda stage: stage.dynamics.n_parameters))
+
+    def at_sample_time(self, dt: float) -> Self:
+        """A model in continuous time, stepped every `dt` seconds. Dead times are rounded to whole samples."""
+        dynamics = self.dynamics
+        if not isinstance(dynamics, Subnet) or dynamics.pace is None or self.dt is None:
+            raise InputError("another sample time needs a subnet that was fitted with --continuous, at a known one")
+        if not 0 < dt < np.inf:
+            raise InputError("the sample time must be positive")
+        factor, statistics = dt / self.dt, self.input_statistics
+        limits.check("dead time in samples", max(signal.delay for signal in self.inputs) / factor, limits.DELAY)
+        return replace(
+            self,
+            dt=dt,
+            inputs=tuple(replace(signal, delay=round(signal.delay / factor)) for signal in self.inputs),
+            stage=replace(self.stage, dynamics=dynamics.stretched(factor)),
+            input_statistics=replace(statistics, persistence=statistics.persistence.clip(0) ** factor),
+            base=None,
+        )
 
     def typical_inputs(self, samples: int) -> Array:
         """Random physical inputs with the range, correlations and pace of the training inputs."""

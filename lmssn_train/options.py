@@ -1,8 +1,8 @@
 """What a user can ask of an identification. All of it is optional."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Annotated, Literal
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from lmssn_train import limits
+from lmssn_train.families import FAMILIES
 from lmssn_train.local_models.network import Partition
 
 Structure = Literal[
@@ -26,7 +27,6 @@ Sizes = Annotated[
     Field(max_length=limits.LAYERS),
     BeforeValidator(lambda given: str(given).split(",") if isinstance(given, str | int) else given),
 ]
-_OF_NETWORKS = ("units", "cell", "head", "activation", "initial_states", "sequence", "burn_in", "batch", "steps")
 _OF_ALL = ("model", "order", "delays", "ridge", "time_limit", "seed")
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -51,8 +51,8 @@ class Equations:
 @with_config(_STRICT)
 @dataclass(frozen=True, kw_only=True)
 class FitOptions:
-    model: Literal["lmssn", "linear", "rnn", "lstm", "gru"] = "lmssn"
-    order: PositiveInt | None = None  # of a recurrent network: the units of its one layer
+    model: str = "lmssn"
+    order: PositiveInt | None = None  # of a recurrent network, the units of its one layer; of NARX and NFIR, the lags
     delays: Mapping[str, Annotated[int, Field(ge=0, le=limits.DELAY)]] | None = None  # samples; 0 if not listed
     partition: Partition = "oblique"
     hard: bool = False
@@ -77,30 +77,43 @@ class FitOptions:
     head: Sizes = ()  # of dense layers before the output
     activation: Literal["tanh", "relu"] = "tanh"  # of simple cells and of the head
     initial_states: Literal["handed-over", "fixed", "trained"] = "handed-over"  # of the sequences
-    sequence: Annotated[int, Field(ge=2, le=100_000)] = 96  # scored samples in each
+    sequence: Annotated[int, Field(ge=2, le=100_000)] | None = None  # scored samples in each
     burn_in: Annotated[int, Field(ge=0, le=100_000)] = 32  # samples before those
-    batch: Annotated[int, Field(ge=1, le=4096)] = 32
-    steps: Annotated[int, Field(ge=1, le=10_000_000)] = 6000
-    learning_rate: PositiveFloat = 0.01
+    batch: Annotated[int, Field(ge=1, le=4096)] | None = None
+    steps: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
+    learning_rate: PositiveFloat | None = None
+
+    hidden: Sizes = ()  # the units of each tanh layer in the equations and the encoder
+    history: Annotated[int, Field(ge=1, le=limits.HISTORY)] | None = None  # past samples that the encoder reads
+    start: Literal["linear", "random"] = "linear"
+    innovation: bool = False
+    continuous: bool = False
+    lifted: Annotated[int, Field(ge=1, le=limits.UNITS)] | None = None  # states of a Koopman model
+    degree: Annotated[int, Field(ge=2, le=limits.DEGREE)] | None = None
+    refine: bool = True  # a NARX model on its output error
 
     def __post_init__(self) -> None:
+        if self.model not in FAMILIES:
+            raise ValueError(f"model must be one of {', '.join(FAMILIES)}")
         for field in fields(self):
-            of_networks = field.name in (*_OF_NETWORKS, "learning_rate")
-            given = field.name not in _OF_ALL and getattr(self, field.name) != field.default
-            if given and of_networks != self.is_recurrent:
+            applies = field.name in _OF_ALL + FAMILIES[self.model].KINDS[self.model]
+            if not applies and getattr(self, field.name) != field.default:
                 raise ValueError(f"{field.name} does not apply to the model {self.model}")
-        limits.check("order", self.order or 0, limits.UNITS if self.is_recurrent else limits.ORDER)
+        limits.check("order", self.order or 0, limits.ORDER if self.order_counts_states else limits.UNITS)
         if self.hard and self.partition == "lolimot":
             raise ValueError("hard switching needs the partition oblique or orthogonal")
         if self.order and self.units:
             raise ValueError("give order or units, not both")
-        if self.cell and self.model != "rnn":
-            raise ValueError("cell applies to the model rnn")
 
     @property
-    def is_recurrent(self) -> bool:
-        return self.model in ("rnn", "lstm", "gru")
+    def order_counts_states(self) -> bool:
+        """Of a linear model to start from."""
+        return self.model not in ("rnn", "lstm", "gru", "narx", "nfir")
 
     @property
     def layer_units(self) -> tuple[int, ...]:
         return self.units or (self.order or 24,)
+
+    def with_defaults(self, **defaults: Any) -> Any:
+        """Fill in the options whose default depends on the family."""
+        return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})

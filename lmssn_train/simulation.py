@@ -9,8 +9,11 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.program import Status
 from lmssn_train.analysis.local import Simulates
 from lmssn_train.deployment import FAR, Behaviour, step_program
+from lmssn_train.family import Family
 from lmssn_train.model import Identified, Stage, delayed, physical, standardised, trained_box
 from lmssn_train.optimise.objective import Section
+from lmssn_train.traced.programs import encoder_program
+from lmssn_train.traced.simulator import Traced
 
 _STARTS = 8
 _USUAL_ERROR = 0.1  # stands in for the training error of a network that was trained elsewhere
@@ -53,6 +56,8 @@ def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> F
         window = Section.of(u[: len(warmup)], standardised(warmup, model.outputs))
         state = fitted_state(simulator, window, state, stage.training_error or _USUAL_ERROR, _other_starts(stage))
     states, outputs = simulator.simulate(u, state)
+    if warmup is not None and (encoded := _encoded(model.dynamics, window)) is not None:
+        states[len(warmup) :], outputs[len(warmup) :] = simulator.simulate(u[len(warmup) :], encoded)
     for column, limits, trained in zip(states.T, model.dynamics.limits.T, stage.state_range.T, strict=True):
         check(column.clip(*limits), trained, Status.STATE_RANGE)
     last_clear = np.maximum.accumulate(np.arange(len(u)) * ((distance > FAR) | (distance <= 1)))
@@ -77,6 +82,15 @@ def programmed_run(model: Identified, behaviour: Behaviour, inputs: Array, warmu
     trace = Interpreter(program).run(inputs, start)
     states = np.vstack([start, trace.states[:-1]])[:, owners == "x"]
     return FreeRun(trace.outputs, states, trace.status, trace.states[:, owners == "distance"][:, 0])
+
+
+def _encoded(dynamics: Family, window: Section) -> Array | None:
+    """The state after a window, if the model has an encoder and the end of the window all that it reads."""
+    past = window[len(window) - dynamics.window :]
+    if not 0 < dynamics.window <= len(window) or not past.weights.all():
+        return None
+    values = np.append(past.inputs, past.outputs)[None]
+    return Traced(dynamics, encoder_program).simulate(values, np.empty(0))[1][0].clip(*dynamics.limits)
 
 
 def _other_starts(stage: Stage) -> Array:
@@ -107,4 +121,6 @@ def fitted_state(model: Simulates, window: Section, guess: Array, noise: float, 
             state, errors = better
         return float(errors @ errors), state.copy()
 
+    if not len(guess):
+        return guess
     return min(map(descend, [guess, *others]), key=lambda result: result[0])[1]

@@ -11,6 +11,7 @@ from lmssn_train.model import delayed
 from lmssn_train.optimise.objective import Section
 
 FOLDS = 5
+SHORT_DATA = 4_000  # samples; with fewer, one held-out fifth says too little
 WARMUP = 50  # samples at the start of a record that set its state and are never scored as validation
 
 

@@ -1,5 +1,7 @@
 """The equations of each family once more, sharing no code with the kernel or the compiler."""
 
+from itertools import combinations_with_replacement
+
 import numpy as np
 
 
@@ -73,3 +75,54 @@ def simulate_network(model, inputs):
             x, _ = states[i] = layer_step(layer, x, *np.clip(states[i], -reach, reach))
         outputs.append([y * s.scale + s.mean for y, s in zip(x, model.outputs, strict=True)])
     return np.array(outputs)
+
+
+def simulate_family(model, inputs):
+    """The free run of an SSNN, SUBNET, Koopman, PNLSS, NARX or NFIR model."""
+    dynamics, x, outputs = model.dynamics, model.stage.initial_state, []
+    step = {"pnlss": _pnlss, "koopman": _koopman, "narx": _narx}.get(dynamics.family, _ssnn)
+    limited = inputs.clip(*np.transpose([signal.limits for signal in model.inputs]))
+    standard = (limited - [s.mean for s in model.inputs]) / [s.scale for s in model.inputs]
+    for k in range(len(inputs)):
+        u = np.array([standard[k - s.delay, i] if k >= s.delay else 0 for i, s in enumerate(model.inputs)])
+        x, y = step(dynamics, x.clip(*dynamics.limits), u)
+        outputs.append(y)
+    return np.array(outputs) * [s.scale for s in model.outputs] + [s.mean for s in model.outputs]
+
+
+def _hidden(model, name, z):
+    for key in sorted(key for key in model.weights if key.startswith(f"{name}_hidden")):
+        z = np.tanh(model.weights[key] @ np.append(z, 1))
+    return z
+
+
+def _ssnn(model, x, u):
+    def f(name, x):
+        return model.weights[name] @ np.r_[x, u, _hidden(model, name, np.r_[x, u]), 1]
+
+    if not (h := getattr(model, "pace", None)):
+        return x + f("state", x), f("output", x)
+    k1 = f("state", x)
+    k2 = f("state", (x + h / 2 * k1).clip(*model.limits))
+    k3 = f("state", (x + h / 2 * k2).clip(*model.limits))
+    k4 = f("state", (x + h * k3).clip(*model.limits))
+    return x + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4), f("output", x)
+
+
+def _koopman(model, x, u):
+    a, b, varying, offset = np.hsplit(model.weights["state"], [len(x), len(x) + len(u), -1])
+    gain = b + np.einsum("itj,t->ij", varying.reshape(len(x), -1, len(u)), np.r_[x, _hidden(model, "gain", x)])
+    return x + a @ x + gain @ u + offset[:, 0], model.weights["output"] @ np.r_[x, u, 1]
+
+
+def _pnlss(model, x, u):
+    z, output = np.r_[x, u], model.weights["output"]
+    terms = [np.prod(m) for degree in range(1, model.degree + 1) for m in combinations_with_replacement(z, degree)]
+    return x + model.weights["state"] @ [*terms, 1], output @ [*terms[: output.shape[1] - 1], 1]
+
+
+def _narx(model, x, u):
+    z = np.r_[x, u, 1]
+    y = np.array([validities(model.static, each, z) @ each.local_models[:, 0] @ z for each in model.networks])
+    past_y, past_u = np.split(x, [model.output_lags * len(y)])
+    return np.r_[np.r_[y, past_y][: len(past_y)], np.r_[u, past_u][: len(past_u)]], y

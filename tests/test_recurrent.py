@@ -13,9 +13,10 @@ from lmssn import InputError
 from lmssn_train.model import standardised
 from lmssn_train.model_file import model_hash
 from lmssn_train.optimise.objective import Objective, Section, Workers
-from lmssn_train.recurrent import finishing, training
+from lmssn_train.recurrent import training
 from lmssn_train.recurrent.unrolled import run
 from lmssn_train.recurrent.windows import Windows
+from lmssn_train.traced.simulator import Traced
 from plants import heater
 from random_models import random_network
 
@@ -57,7 +58,7 @@ def test_each_cell_agrees_to_the_bit_everywhere(tmp_path, cell, dtype):
 @pytest.mark.parametrize("cell", ["deep", "lstm", "gru-reset-before"])
 def test_the_gradient_for_levenberg_marquardt_matches_finite_differences(cell):
     dynamics, random = CELLS[cell]().dynamics, np.random.default_rng(0)
-    model, states = finishing._Differentiable(dynamics.layers), np.zeros((1, dynamics.order))
+    model, states = Traced(dynamics), np.zeros((1, dynamics.order))
     section = Section.of(random.normal(size=(50, dynamics.n_inputs)), random.normal(size=(50, dynamics.n_outputs)))
     direction = random.normal(0, 1e-6, len(model.parameters))
     with Workers.started() as workers:

@@ -13,9 +13,9 @@ from lmssn_train.local_models.network import Lmssn, Network
 Row = tuple[tuple[int, ...], Array]  # the signals that a row has weights for, and the row over all of z
 
 
-def step(model: Lmssn, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
-    """Return x(k+1) and y(k). A state equation gives the change of its state, which keeps slow states accurate."""
-    z = builder.concatenate([x, u]).named("z")
+def equations(model: Lmssn, builder: Builder, z: Value) -> list[Value]:
+    """Each element of x(k+1) and of y(k). A state equation gives its state's change, which keeps slow states accurate."""
+    z = z.named("z")
     blended = [network for network in model.networks if len(network.local_models) > 1]
     incremental, local_rows, linear_rows = _rows(model)
 
@@ -38,11 +38,9 @@ def step(model: Lmssn, builder: Builder, x: Value, u: Value) -> tuple[Value, Val
             terms[equation].append(blend.named(f"blend_{_name(model, equation)}"))
     results = []
     for equation, builder.section in enumerate(sections):
-        first, *others = terms[equation] + ([x[equation]] if equation in incremental else [])
+        first, *others = terms[equation] + ([z[equation]] if equation in incremental else [])
         results.append(sum(others, first))
-    y = builder.concatenate(results[model.order :])
-    builder.section = sections[0]
-    return builder.concatenate(results[: model.order]), y
+    return results
 
 
 def _name(model: Lmssn, equation: int) -> str:

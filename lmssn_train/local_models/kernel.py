@@ -82,7 +82,7 @@ def run(
                 for i in range(root[network], root[network + 1]):
                     validity[i] /= total
         else:
-            sigmoids(gate, rows, gates)
+            sigmoids(gate, rows, gates, 1.0)
             for network in range(len(root) - 1):
                 validity[root[network]] = 1
             for i in range(gates):

@@ -1,5 +1,6 @@
 """The structure and weights of an LMSSN, in standardised units. Throughout, z = [state, input, 1]."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -8,11 +9,16 @@ import numpy as np
 from lmssn_codegen.arrays import Array, Matrix, Tensor
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train import limits
+from lmssn_train.family import Family
 
 if TYPE_CHECKING:
     from lmssn_train.local_models.simulator import Simulator
 
 Partition = Literal["oblique", "orthogonal", "lolimot"]
+_OPTIONS = (
+    *("partition", "hard", "structure", "equations", "optimiser", "loss", "l1", "local_loss", "shooting"),
+    *("selection", "max_parameters", "max_splits"),
+)
 WIDTH_FACTOR = 0.4  # a Gaussian's standard deviation over the width of its box
 
 
@@ -72,8 +78,11 @@ class Network:
 
 
 @dataclass(frozen=True, eq=False)
-class Lmssn:
+class Lmssn(Family):
     """[x(k+1), y(k)] = networks([x(k), u(k), 1]), where x(k) is first saturated to `limits`."""
+
+    KINDS = dict.fromkeys(["lmssn", "linear"], _OPTIONS)
+    IDENTIFY = "lmssn_train.search.race:identify"
 
     networks: tuple[Network, ...]
     limits: Matrix  # (2, order)
@@ -85,16 +94,12 @@ class Lmssn:
         if self.limits.ndim != 2 or len(self.limits) != 2 or not (self.limits[0] < self.limits[1]).all():
             raise ValueError("the state limits must be a lower and an upper row")
         equations = sorted(equation for network in self.networks for equation in network.equations)
-        if equations != list(range(len(equations))) or min(self.order, self.n_outputs) < 1:
+        if equations != list(range(len(equations))) or self.n_outputs < 1:
             raise ValueError("each state and output needs exactly one network")
         if len({network.splits.shape[1] for network in self.networks}) != 1 or self.n_inputs < 1:
             raise ValueError("the networks disagree about the number of states and inputs")
         if any(len(network.parents if self.partition == "lolimot" else network.boxes) for network in self.networks):
             raise ValueError(f"a network is not of the partition {self.partition}")
-
-    @property
-    def order(self) -> int:
-        return self.limits.shape[1]
 
     @property
     def width(self) -> int:
@@ -135,9 +140,17 @@ class Lmssn:
         return np.vstack([network.local_models[0] for network in self.networks])[np.argsort(equations)]
 
     def step(self, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
-        from lmssn_train.local_models.equations import step
+        from lmssn_train.local_models.equations import equations
 
-        return step(self, builder, x, u)
+        results = equations(self, builder, builder.concatenate([x, u]))
+        y = builder.concatenate(results[self.order :])
+        builder.section = "State equation"
+        return builder.concatenate(results[: self.order]), y
+
+    def describe(self, outputs: Sequence[str]) -> str:
+        names = [*(f"x{i + 1}" for i in range(self.order)), *outputs]
+        counts = (f"{len(n.local_models)} for {', '.join(names[i] for i in n.equations)}" for n in self.networks)
+        return f"Local models ({self.partition}{', hard' * self.hard}): {'; '.join(counts)}"
 
     def simulator(self) -> "Simulator":
         from lmssn_train.local_models.simulator import Simulator

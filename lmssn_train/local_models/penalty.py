@@ -1,12 +1,11 @@
 """What training adds to the loss of an LMSSN."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_train.local_models.simulator import Simulator
 from lmssn_train.optimise.estimate import Estimate, Prior
+from lmssn_train.optimise.noise import Noise
 from lmssn_train.optimise.objective import Objective
 from lmssn_train.options import FitOptions
 
@@ -15,33 +14,6 @@ LOCAL_PRECISION = 40.0  # ... of a local model around the mean of its equation,
 SPLIT_PRECISION = 0.3  # ... of a split, and
 MEAN_PRECISION = 20.0  # ... of that mean around zero, which makes states forget.
 NEGLIGIBLE = 1e-4  # a weight that L1 has removed
-
-
-@dataclass(frozen=True)
-class Noise:
-    """The residuals of a model."""
-
-    variance: float
-    memory: float  # how many successive residuals are worth one independent one
-
-    @property
-    def weight(self) -> float:
-        """Of the penalty. Correlated residuals say less, but they are partly what growth is about to explain."""
-        return self.variance * self.memory**0.5
-
-    @classmethod
-    def of(cls, errors: list[Array], count: int, threshold: float) -> "Noise":
-        """Beyond the threshold of a robust loss, an error pulls no harder and adds no curvature."""
-        inside = 1 - sum(np.count_nonzero(np.abs(series) > threshold) for series in errors) / (count + 1)
-        lags = max(2, min(max(map(len, errors)) // 2, count // 20))
-        sums = np.zeros(lags)
-        for series in errors:
-            pulls = series.clip(-threshold, threshold)
-            spectrum = np.abs(np.fft.rfft(pulls, 1 << (len(series) + lags).bit_length(), axis=0)) ** 2
-            sums += np.fft.irfft(spectrum.sum(axis=1))[:lags]
-        correlation = sums / max(sums[0], 1e-300)
-        end = int(np.argmax(correlation < 0.02)) or lags
-        return cls(max(sums[0] / count / inside, 1e-24), max(1.0, 2 * correlation[:end].sum() - 1))
 
 
 def prior(objective: Objective, estimate: Estimate[Simulator], noise: Noise, options: FitOptions) -> Prior:

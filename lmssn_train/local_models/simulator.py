@@ -84,7 +84,7 @@ class Simulator:
         """d equation / d signal (samples, equations, signals), from the rows' weights for those signals."""
         slopes = np.zeros((gains.shape[1], self.order + self._n_outputs, len(weights)), np.float32)
         slopes[np.arange(len(slopes)), self._gain_equations] = weights.T[self._gain_rows]
-        return (gains @ slopes.reshape(len(slopes), -1)).reshape(len(gains), *slopes.shape[1:])
+        return (gains @ slopes.reshape(len(slopes), slopes[0].size)).reshape(len(gains), *slopes.shape[1:])
 
     def _run(self, inputs: Array, state: Array, gains: Array) -> tuple[Array, Array]:
         states, outputs = np.empty((len(inputs), self.order)), np.empty((len(inputs), self._n_outputs))

@@ -55,7 +55,7 @@ def damped_step(system: NormalEquations, damping: float) -> tuple[Array, Array, 
     diagonal = np.diag(system.curvature)
     ridge = damping * (diagonal + _FLOOR * diagonal.mean())
     order = system.state_gradient.shape[1]
-    state_ridge = damping * np.einsum("sii->s", system.state_curvature)[:, None] / order + 1e-12
+    state_ridge = damping * np.einsum("sii->s", system.state_curvature)[:, None] / max(order, 1) + 1e-12
     inverses = np.linalg.inv(system.state_curvature + state_ridge[:, None] * np.eye(order))
     coupling = system.coupling.reshape(-1, len(diagonal))
     response = (inverses @ system.coupling).reshape(coupling.shape)

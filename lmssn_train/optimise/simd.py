@@ -13,6 +13,7 @@ from numba.core import cgutils
 
 intrinsic: Any = numba.extending.intrinsic  # its type hints count the typing context as an argument
 TILE_BYTES = 256
+LANES = 16  # the rows of an affine map that are computed at once
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than their arithmetic.
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
@@ -104,14 +105,37 @@ def tally(_: Any, squares: Any, row: Any, weights: Any) -> Any:
 
 
 @intrinsic
-def sigmoids(_: Any, out: Any, arguments: Any, count: Any) -> Any:
-    """`out[:count] = sigmoid(arguments[:count])` within 1e-14, for `padded` float64 vectors."""
+def affine(_: Any, out: Any, weights: Any, values: Any, picks: Any, rows: Any) -> Any:
+    """`out[:rows] = matrix @ values[picks]` in float64. `weights` is the matrix in tiles of (len(picks), LANES)."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        result, table, source, index = _arrays(context, builder, signature, arguments, 4)
+        vectors, count = _Vectors(builder, ir.DoubleType(), LANES), index.nitems
+        total = cgutils.alloca_once(builder, vectors.type)
+        with vectors.steps(builder.zext(arguments[4], count.type)) as (row, _):
+            builder.store(vectors.constant(0), total)
+            with cgutils.for_range(builder, count) as term:
+                place = builder.zext(builder.load(builder.gep(index.data, [term.index])), count.type)
+                factor = vectors.spread(builder.load(builder.gep(source.data, [place])))
+                tile = vectors.load(
+                    table, builder.add(builder.mul(row, count), builder.mul(term.index, row.type(LANES)))
+                )
+                builder.store(vectors.multiply_add(factor, tile, builder.load(total)), total)
+            vectors.store(builder.load(total), result, row)
+
+    return numba.void(out, weights, values, picks, numba.uint32), generate
+
+
+@intrinsic
+def sigmoids(_: Any, out: Any, arguments: Any, count: Any, scale: Any) -> Any:
+    """`out[:count]` = sigmoid of `arguments` for the scale 1, and tanh for 2; within 1e-14, for padded float64."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         result, source = _arrays(context, builder, signature, values, 2)
         vectors = _Vectors(builder, ir.DoubleType(), 8)
+        factor = vectors.spread(values[3])
         with vectors.steps(values[2]) as (offset, _):
-            x = vectors.load(source, offset)
+            x = builder.fmul(vectors.load(source, offset), factor)
             for comparison, limit in (("<", vectors.constant(40)), (">", vectors.constant(-40))):
                 x = builder.select(builder.fcmp_ordered(comparison, x, limit), x, limit)
             # exp(t) is near p(t) / p(-t) (Padé), and exp(x) = exp(x / 16)^16.
@@ -123,9 +147,10 @@ def sigmoids(_: Any, out: Any, arguments: Any, count: Any) -> Any:
             up, down = builder.fadd(even, odd), builder.fsub(even, odd)
             for _ in range(4):
                 up, down = builder.fmul(up, up), builder.fmul(down, down)
-            vectors.store(builder.fdiv(up, builder.fadd(up, down)), result, offset)
+            numerator = vectors.multiply_add(builder.fsub(vectors.constant(1), factor), down, up)
+            vectors.store(builder.fdiv(numerator, builder.fadd(up, down)), result, offset)
 
-    return numba.void(out, arguments, count), generate
+    return numba.void(out, arguments, numba.intp, numba.float64), generate
 
 
 _PADE = [math.comb(7, k) / math.perm(14, k) / 16**k for k in range(8)]

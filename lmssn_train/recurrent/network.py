@@ -1,20 +1,19 @@
 """A stack of recurrent and dense layers. Its state is theirs, one after the other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array, Matrix
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train import limits
+from lmssn_train.family import Family
 from lmssn_train.recurrent import cells
 
-if TYPE_CHECKING:
-    from lmssn_train.interpreted import Interpreted
+_OPTIONS = ("units", "head", "activation", "initial_states", "sequence", "burn_in", "batch", "steps", "learning_rate")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +41,11 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Recurrent:
+class Recurrent(Family):
     """[x(k+1), y(k)] = layers(x(k), u(k)), where x(k) is first saturated to `limits`."""
+
+    KINDS = {"rnn": (*_OPTIONS, "cell"), "lstm": _OPTIONS, "gru": _OPTIONS}
+    IDENTIFY = "lmssn_train.recurrent.identification:identify"
 
     layers: tuple[Layer, ...]
     limits: Matrix  # (2, order)
@@ -59,10 +61,6 @@ class Recurrent:
         order = sum(layer.order for layer in self.layers)
         if not order or self.limits.shape != (2, order) or not (self.limits[0] < self.limits[1]).all():
             raise ValueError("the state limits must be a lower and an upper row")
-
-    @property
-    def order(self) -> int:
-        return self.limits.shape[1]
 
     @property
     def n_inputs(self) -> int:
@@ -93,14 +91,17 @@ class Recurrent:
         builder.section = "Next state"
         return builder.concatenate(following), u
 
-    def simulator(self) -> "Interpreted":
-        return self._interpreted
+    def describe(self, outputs: Sequence[str]) -> str:
+        return "Layers: " + ", ".join(f"{layer.kind} {layer.units}" for layer in self.layers)
 
-    @cached_property
-    def _interpreted(self) -> "Interpreted":
-        from lmssn_train.interpreted import Interpreted
+    @property
+    def parameters(self) -> Array:
+        return np.concatenate([each.ravel() for layer in self.layers for each in layer.maps])
 
-        return Interpreted(self)
+    def with_parameters(self, parameters: Array) -> Self:
+        pieces = iter(np.split(parameters, np.cumsum([each.size for layer in self.layers for each in layer.maps])))
+        layers = (replace(each, maps=tuple(next(pieces).reshape(m.shape) for m in each.maps)) for each in self.layers)
+        return replace(self, layers=tuple(layers))
 
 
 def state_ranges(layers: Sequence[Layer]) -> list[tuple[int, int]]:

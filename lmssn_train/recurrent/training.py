@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from functools import partial
-from time import monotonic
 from typing import Any, NamedTuple
 
 import jax
@@ -11,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import CheckError
+from lmssn_train.job import Job
 from lmssn_train.model import Stage
-from lmssn_train.optimise.objective import OutOfTimeError, Section, Workers
+from lmssn_train.optimise.objective import Section
+from lmssn_train.optimise.schedule import Schedule
 from lmssn_train.options import FitOptions
 from lmssn_train.recurrent import ranges
 from lmssn_train.recurrent.finishing import finish
@@ -25,10 +25,7 @@ from lmssn_train.training_data import WARMUP, TrainingData
 
 log = logging.getLogger("lmssn")
 
-_ROUNDS = 40  # each ends with a validation
-_PATIENCE = 12  # rounds without a gain, after which the rate falls to zero within `_LAST_ROUNDS`
-_LAST_ROUNDS = 8
-_WARMUP, _DECAY = 0.02, 0.5  # the shares of the training in which the rate rises, and falls
+_TRAINING_SHARE = 0.92  # of a time limit
 _LONG_RUN, _LONG_BURN_IN = 4096, 512
 _WEIGHT_DECAY = 0.1
 
@@ -55,30 +52,24 @@ class _Best:
         return better
 
 
-def train(data: TrainingData, options: FitOptions, workers: Workers, deadline: float) -> tuple[Stage, str | None]:
-    """Return the network that did best on the held-out data, and why training ended early, if it did."""
-    layers = first_layers(options, data.records[0].inputs.shape[1], data.records[0].outputs.shape[1])
+def train(job: Job) -> Stage:
+    """Return the network that did best on the held-out data."""
+    data = job.divided.with_delays(job.given_delays)
+    options = job.options.with_defaults(sequence=96, batch=32, steps=6000, learning_rate=0.01)
+    layers = first_layers(options, *map(len, job.names))
     ranges.unbounded(layers).check_weights()
     best = _Best(layers, data)
-    try:
-        stopped = "time limit" if _adam(data, options, best, deadline) else None
-        workers.deadline = deadline
-        finish(best.layers, data, workers, best.error, best.offer)
-    except OutOfTimeError:
-        stopped = "time limit"
-    except KeyboardInterrupt:
-        if best.error == np.inf:
-            raise
-        stopped = "interrupted"
+    with job.until(_TRAINING_SHARE):
+        _adam(job, data, options, best)
+        finish(best.layers, data, job.workers, best.error, best.offer)
     if best.error == np.inf:
         raise CheckError("the network diverges; try a lower learning_rate, or tanh in place of relu")
     error, ends = best.assess(_as_arrays([list(layer.maps) for layer in best.layers]), _long_windows(data.records))
     network = ranges.unbounded(best.layers)
-    return ranges.staged(network, np.zeros(network.order), np.array(ends), (float(error), best.error)), stopped
+    return ranges.staged(network, np.zeros(network.order), np.array(ends), (float(error), best.error))
 
 
-def _adam(data: TrainingData, options: FitOptions, best: _Best, deadline: float) -> bool:
-    """Returns whether the deadline made it hurry. The schedule is then compressed, so that the rate still falls."""
+def _adam(job: Job, data: TrainingData, options: Any, best: _Best) -> None:
     layers, longest = best.layers, max(map(len, data.records))
     windows = Windows.of(
         data.records, min(options.sequence, longest), min(options.burn_in, longest // 4), options.burn_in
@@ -90,22 +81,16 @@ def _adam(data: TrainingData, options: FitOptions, best: _Best, deadline: float)
     progress = _Progress(weights, starts, optimiser.init(_trained(options, weights, starts)), weights)
     one_round = jax.jit(partial(_round, layers, options, optimiser))
 
-    random, steps, batch = np.random.default_rng(options.seed), -(-options.steps // _ROUNDS), min(options.batch, count)
-    done, pace, since, hurried = 0.0, 1 / _ROUNDS, 0, False
-    while done < 1 - 1e-9 and (not done or monotonic() < deadline):
-        began = monotonic()
+    schedule = Schedule(options.steps, options.learning_rate, job.deadline)
+    random, steps, batch = np.random.default_rng(options.seed), schedule.steps, min(options.batch, count)
+    for rates in schedule:
         epochs = [random.permutation(count) for _ in range(-(-steps * batch // count))]
         batches = np.concatenate(epochs)[: steps * batch].reshape(steps, batch)
-        rates = options.learning_rate * _schedule(np.linspace(done, min(done + pace, 1), steps))
-        progress, loss = one_round(on_device, progress, batches, rates.astype(np.float32))
-        since, done = 0 if best.offer(progress.average) else since + 1, done + pace
-        log.info("%3.0f %%: training error %.4g, best on held-out data %.4g", 100 * done, loss**0.5, best.error)
-        if since == _PATIENCE and done < 1 - _DECAY:
-            done, pace = 1 - _DECAY, _DECAY / _LAST_ROUNDS
-        rounds_left = (deadline - monotonic()) / (monotonic() - began)
-        if rounds_left * pace < 1 - done and done > 1.5 / _ROUNDS:  # the first round also compiled
-            pace, hurried = (1 - done) / max(1, int(rounds_left)), True
-    return hurried or done < 1 - 1e-9
+        progress, loss = one_round(on_device, progress, batches, rates)
+        schedule.gained(best.offer(progress.average))
+        job.has_a_model()
+        log.info("%3.0f %%: training error %.4g, best held out %.4g", 100 * schedule.done, loss**0.5, best.error)
+    job.stopped = "time limit" if schedule.hurried else None
 
 
 def _as_arrays(weights: Weights) -> Weights:
@@ -122,10 +107,6 @@ def _long_windows(records: Sequence[Section]) -> Windows:
     return Windows.of(records, min(_LONG_RUN, longest), _LONG_BURN_IN * (longest > _LONG_RUN), first=WARMUP)
 
 
-def _schedule(done: Array) -> Array:
-    return np.clip(np.minimum(done / _WARMUP, (1 - done) / _DECAY), 0.005, 1)
-
-
 def _assess(layers: Sequence[Layer], weights: Weights, windows: Windows) -> tuple[Any, Any]:
     """The RMS error, and the least and largest states."""
     order = sum(layer.order for layer in layers)
@@ -140,7 +121,7 @@ def _assess(layers: Sequence[Layer], weights: Weights, windows: Windows) -> tupl
 
 
 def _round(
-    layers: Sequence[Layer], options: FitOptions, optimiser: Any, windows: Windows, progress: _Progress, *plan: Any
+    layers: Sequence[Layer], options: Any, optimiser: Any, windows: Windows, progress: _Progress, *plan: Any
 ) -> tuple[_Progress, Any]:
     """One step of Adam for each batch and rate of the `plan`."""
     length = min(options.sequence, windows.inputs.shape[1])

@@ -1,25 +1,22 @@
 """Race the starts for a few splits each, grow the best ones, and finish the best size."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
 
 from lmssn_train.analysis.settling import is_sound
+from lmssn_train.job import Delays, Job, Outcome
 from lmssn_train.local_models.trainer import Assessed, Trainer
 from lmssn_train.model import Stage
-from lmssn_train.optimise.objective import OutOfTimeError, Workers
-from lmssn_train.options import FitOptions
 from lmssn_train.search.line import VICINITY, Line
-from lmssn_train.search.starts import WORTHWHILE, Delays, Start, Starts
-from lmssn_train.training_data import FOLDS, TrainingData
+from lmssn_train.search.starts import WORTHWHILE, Start, Starts
+from lmssn_train.training_data import FOLDS, SHORT_DATA, TrainingData
 
 log = logging.getLogger("lmssn")
 
-_SHORT_DATA = 4_000  # samples; with fewer, one held-out fifth says too little
 _BASES, _RACE_SPLITS = 3, 3
 _FINALISTS, _FINAL_SPLITS = 3, 8
 _RACE_SAMPLES, _RACE_RECORDS = 300_000, 100  # starts race on no more than this
@@ -30,61 +27,43 @@ _TIE, _FAR_BETTER = 1.04, 0.92  # among validation errors this close, a training
 _GAP = 1.03  # another finalist has little to add to one whose score is within this factor of its training error
 
 
-@dataclass(frozen=True)
-class Outcome:
-    stage: Stage
-    sizes: list[Stage]
-    base: Stage  # the first size
-    delays: Delays
-    selection: str
-    margin: float
-    stopped: str | None  # why it ended early
-    sound: bool  # it passes the settling scan
+def identify(job: Job) -> Outcome:
+    return Search(job).run()
 
 
 class Search:
-    def __init__(
-        self,
-        data: TrainingData,
-        options: FitOptions,
-        names: tuple[Sequence[str], Sequence[str]],
-        workers: Workers,
-        began: float,
-    ) -> None:
+    def __init__(self, job: Job) -> None:
+        data, options = job.data, job.options
         if options.selection == "auto":
-            enough = data.validation or data.samples >= _SHORT_DATA
+            enough = data.validation or data.samples >= SHORT_DATA
             options = replace(options, selection="validation" if enough else "cross-validation")
         self.all_data = data
         if options.selection != "validation" or not data.validation:
             self.all_data = TrainingData([*data.records, *data.validation])
             data = self.all_data.fold(FOLDS - 1) if options.selection == "validation" else self.all_data
-        self.options, self.workers, self.starts = options, workers, Starts(data, options, names, workers)
-        self.began, self._deadline = began, np.inf
-        self.stopped: str | None = None
+        self.job, self.options, self.starts = job, options, Starts(data, options, job.names, job.workers)
         self.lines: list[Line] = []
         self.racing = replace(self.starts, data=data.thinned(_RACE_SAMPLES, _RACE_RECORDS))
         self.raced: dict[Start, Line] = {}
 
-    def run(self, resumed: tuple[Stage, Delays] | None = None) -> Outcome:
+    def run(self) -> Outcome:
         """Whenever it is stopped, the best model so far is the result."""
         ranked: list[Start] = []
-        with self._until(0.4):
-            if resumed:
-                self._entered(self.starts.from_saved(*resumed))
+        with self.job.until(0.4):
+            if self.job.resumed:
+                self._entered(self.starts.from_saved(*self.job.resumed))
             else:
                 ranked = self._race()
-        with self._until(0.93):
+        with self.job.until(0.93):
             ranked = ranked or sorted(self.raced, key=lambda start: self.raced[start].promise)
             self._final(map(self._on_all_data, ranked[:_FINALISTS]) if ranked else self.lines[:1])
         line, best, sound = self._chosen()
         stage = best.stage
-        with self._until(1.0):
+        with self.job.until(1.0):
             finished = self._finished(line, best)
             stage = finished if not sound or self._is_sound(line, finished) else stage
         sizes = [size.stage for size in line.sizes]
-        return Outcome(
-            stage, sizes, sizes[0], line.delays, self.options.selection, line.trainer.margin, self.stopped, sound
-        )
+        return Outcome(stage, sizes[0], line.delays, sizes, self.options.selection, line.trainer.margin, sound)
 
     def _chosen(self) -> tuple[Line, Assessed, bool]:
         """The best size that passes the settling scan, and whether it does.
@@ -113,24 +92,9 @@ class Search:
         records = line.trainer.data.thinned(_RACE_SAMPLES, _RACE_RECORDS).records
         return is_sound(stage, np.vstack([record.inputs for record in records]))
 
-    @contextmanager
-    def _until(self, share: float) -> Iterator[None]:
-        """Run a phase until that share of the time limit is used, or until Ctrl-C."""
-        interrupted = self.stopped == "interrupted"
-        self._deadline = 0 if interrupted else self.began + share * (self.options.time_limit or np.inf)
-        self.workers.deadline = self._deadline if self.lines else np.inf
-        try:
-            yield
-        except OutOfTimeError:
-            self.stopped = self.stopped or "time limit"
-        except KeyboardInterrupt:
-            if not self.lines:
-                raise
-            self.stopped = "interrupted"
-
     def _entered(self, line: Line) -> Line:
         self.lines.append(line)
-        self.workers.deadline = self._deadline  # from here on there is a model to return
+        self.job.has_a_model()
         while len(line.sizes) <= _RACE_SPLITS and line.split():
             pass
         log.info("trying %s: error %.4g", line.label, line.promise)
@@ -152,7 +116,7 @@ class Search:
 
         best = entry(order, choices[0])
         promise(best)
-        doubt = _CLEARLY if starts.data.samples >= _SHORT_DATA else 1 / _CLEARLY
+        doubt = _CLEARLY if starts.data.samples >= SHORT_DATA else 1 / _CLEARLY
         for other in (entry(order, delays) for delays in choices[1:]):
             if promise(other) < (_CLEARLY if any(other.delays) else doubt) * promise(best):
                 best = other
@@ -208,7 +172,7 @@ class Search:
             line = self.starts.from_saved(best.stage, line.delays)
             trainer, best = line.trainer, line.sizes[0]
         if trainer.data.held_out:
-            trainer = Trainer(self.all_data.with_delays(line.delays), self.options, self.workers, trainer.margin)
+            trainer = Trainer(self.all_data.with_delays(line.delays), self.options, self.job.workers, trainer.margin)
         before, after = map(trainer.assess, (best.estimate, trainer.train(best.estimate, best, 15, 1e-4)))
         if trainer.data.validation:
             return min(best.stage, after.stage, key=lambda stage: stage.validation_error or 0)

@@ -8,6 +8,7 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
+from lmssn_train.job import Delays, Job
 from lmssn_train.linear.start import Linear, fit_linear, plausible_delays
 from lmssn_train.local_models.growth import Growth
 from lmssn_train.local_models.network import Lmssn
@@ -23,8 +24,7 @@ WORTHWHILE = 0.97  # another state or a longer dead time has to lower the error 
 _ANY_GAIN = 0.998  # and the first dead time by this one
 _HIGHEST_ORDER = 8  # that is tried unasked
 _INTEGRATOR_MARGIN = 2.0
-
-Delays = tuple[int, ...]
+_BASE_SAMPLES = 40_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,15 @@ class Starts:
     options: FitOptions  # with the method of selection settled
     names: tuple[Sequence[str], Sequence[str]]  # of the inputs and outputs
     workers: Workers
+
+    @classmethod
+    def of_linear_models(cls, job: Job, order: int | None) -> "Starts":
+        """For another family, which starts from a linear model or falls back on one."""
+        options = FitOptions(model="linear", selection="bic", order=order, delays=job.options.delays)
+        return cls(job.divided.thinned(_BASE_SAMPLES), options, job.names, job.workers)
+
+    def base(self, linear: Linear, delays: Delays) -> Stage:
+        return self.from_linear(Start(linear, delays)).sizes[0].stage
 
     def linear(self, order: int, delays: Delays, *, thorough: bool = True) -> Linear:
         return fit_linear(self.data.with_delays(delays), order, self.workers, thorough=thorough)
@@ -123,3 +132,9 @@ def lowest_order(options: FitOptions) -> int:
     named = (name for each in options.equations for names in vars(each).values() for name in names or ())
     states = [int(name[1:]) for name in named if name[:1] == "x" and name[1:].isdecimal()]
     return min(max([1 + (options.structure == "wiener-hammerstein"), *states]), limits.ORDER)
+
+
+def fallback(job: Job) -> Stage:
+    """A linear model of order 3, for a family whose own order says nothing about one."""
+    starts = Starts.of_linear_models(job, 3)
+    return starts.base(starts.linear(3, job.given_delays, thorough=False), job.given_delays)

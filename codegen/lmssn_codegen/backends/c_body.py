@@ -37,16 +37,17 @@ class Body:
     lines: list[str] = field(default_factory=list)
 
 
-def write_body(program: Program, name: str, syntax: Syntax, *, calibratable: bool) -> Body:
-    return _Writer(program, name, syntax, calibratable).write()
+def write_body(program: Program, name: str, syntax: Syntax, *, calibratable: bool, beside: Body | None = None) -> Body:
+    """A function `beside` another shares its calibration block."""
+    return _Writer(program, name, syntax, calibratable, beside.calibration if beside else []).write()
 
 
 class _Writer:
-    def __init__(self, program: Program, name: str, syntax: Syntax, calibratable: bool) -> None:
+    def __init__(self, program: Program, name: str, syntax: Syntax, calibratable: bool, block: list[Table]) -> None:
         self.program, self.nodes, self.syntax = program, program.nodes, syntax
         self.prefix, self.calibratable = name, calibratable
-        self.body = Body()
-        self.taken = {"u", "y", "state", "status", "i"}
+        self.body = Body(calibration=block)
+        self.taken = {"u", "y", "state", "status", "i", "past_u", "past_y", *(table.name for table in block)}
         self.stored: dict[int, list[Expression]] = {}
         self.arrays: dict[int, str] = {}  # constants that have been given a table
         self.declarations: dict[int, str] = {}  # of the arrays of the section in hand
@@ -60,8 +61,9 @@ class _Writer:
         for state in self.program.states:
             node = self.nodes[state.node]
             self.stored[state.node] = self.array_elements(f"state->{node.name}", node.type, node.size)
-            initial = self.constant_elements(state.node, f"initial_{node.name}")
-            self.body.initial += self.assignments(f"state->{node.name}", node.type, initial)
+            if self.program.outputs:  # an initialiser leaves this to NAME_init
+                initial = self.constant_elements(state.node, f"initial_{node.name}")
+                self.body.initial += self.assignments(f"state->{node.name}", node.type, initial)
         for section, runs in groupby(self.schedule.runs(), lambda run: self.nodes[run[0]].section):
             self.write_section(section, list(runs))
         self.write_results()
@@ -282,7 +284,7 @@ class _Writer:
         """Results are stored last, so that `u` and `y` may overlap."""
         self.body.lines += ["", "/* Results */"]
         stores = [(f"state->{self.nodes[s.node].name}", self.nodes[s.node].type, s.next) for s in self.program.states]
-        stores.append(("y", self.program.dtype, self.program.output))
+        stores += [("y", self.program.dtype, node) for node in self.program.output_nodes]
         order = {array: i for i, (array, _, _) in enumerate(stores) if array not in self.in_place.values()}
         pending = []
         for array, type, position in stores:

@@ -34,7 +34,8 @@ class Interpreter:
         self._registers, self._code, slots = _assemble(program, self._dtype)
         states = [slots[state.node] for state in program.states], [slots[state.next] for state in program.states]
         flags = [slots[node] for _, node in program.flags]
-        ports = [slots[0]], *states, [slots[program.output]], flags, [[bit for bit, _ in program.flags]]
+        outputs = [slots[node] for node in program.output_nodes]
+        ports = [slots[0]], *states, outputs, flags, [[bit for bit, _ in program.flags]]
         self._ports = tuple(np.concatenate([[], *parts]).astype(np.uint32) for parts in ports)
 
     def run(self, inputs: Array, state: Array | None = None) -> Trace:

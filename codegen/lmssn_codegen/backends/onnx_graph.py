@@ -19,7 +19,7 @@ _DIRECT |= {"sigmoid": "Sigmoid", "tanh": "Tanh", "exp": "Exp", "absolute": "Abs
 
 
 def step_model(program: Program, name: str) -> ModelProto:
-    """u (batch, inputs), state (batch, states) -> y, next_state, status (batch)."""
+    """u (batch, inputs), state (batch, states) -> y, next_state, status (batch). An initialiser has no y."""
     return _model(_Graph(program, "").build(name), program)
 
 
@@ -52,7 +52,7 @@ def _interface(program: Program, prefix: str, steps: list[str]) -> tuple[list[Va
 
     state = program.state_dtype, "batch", len(program.initial_state)
     return [tensor("u", program.dtype, *steps, "batch", len(program.inputs)), tensor("state", *state)], [
-        tensor("y", program.dtype, *steps, "batch", len(program.outputs)),
+        *(tensor("y", program.dtype, *steps, "batch", len(program.outputs)) for _ in program.output_nodes),
         tensor("next_state", *state),
         tensor("status", "uint32", *steps, "batch"),
     ]
@@ -83,7 +83,7 @@ class _Graph:
             mask = self.op("Where", self.values[flag], self.constant(bit, "int64"), self.constant(0, "int64"))
             status = self.op("Add", status, mask)
         for result, value, type in [
-            ("y", self.batched(program.output), program.dtype),
+            *(("y", self.batched(node), program.dtype) for node in program.output_nodes),
             ("next_state", self.op("Concat", *following, axis=1), program.state_dtype),
             ("status", self.op("Squeeze", status, self.constant([1], "int64")), "uint32"),
         ]:

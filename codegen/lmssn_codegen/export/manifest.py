@@ -29,6 +29,7 @@ class Manifest:
     outputs: tuple[Port, ...]
     initial_state: list[int | float]
     state_dtype: str
+    history: int  # the past samples that NAME_initialise takes; 0 if there is none
     calibratable: bool
     autosar: bool
     output_range: dict[str, tuple[float | None, float | None]]
@@ -45,6 +46,7 @@ class Compiled:
 
     program: Program
     layout: Layout
+    initialiser: Program | None = None
 
 
 def to_json(stored: Manifest | Compiled) -> bytes:

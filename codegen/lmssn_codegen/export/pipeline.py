@@ -11,7 +11,7 @@ from lmssn_codegen.export.interface import with_formats, with_output_limits
 from lmssn_codegen.export.manifest import MANIFEST, Compiled, Manifest, digest, read_export, to_json, write_folder
 from lmssn_codegen.export.names import check_name
 from lmssn_codegen.export.options import ExportOptions
-from lmssn_codegen.export.precision import Reference, as_received, joined, lower
+from lmssn_codegen.export.precision import Reference, as_received, joined, lower, with_initialiser
 from lmssn_codegen.export.sources import text_files
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.ir.program import Program
@@ -27,10 +27,14 @@ def export_program(
     model_hash: str,
     records: Sequence[Array],
     generated: bool,
+    initialiser: Program | None = None,
     like: Path | None = None,
     protected: Sequence[Path] = (),
 ) -> Manifest:
-    """Compile a step program into `folder`. Its error is measured on `records` of physical inputs."""
+    """Compile a step program into `folder`. Its error is measured on `records` of physical inputs.
+
+    An `initialiser` sets its states from samples of the inputs, followed by as many of the outputs.
+    """
     check_name(options.name)
     earlier = read_export(like)[1] if like else None
     step = replace(step, settling_steps=earlier.program.settling_steps) if earlier else step
@@ -38,12 +42,20 @@ def export_program(
     formatted = with_output_limits(with_formats(step, options, earlier.program if earlier else None), options)
     reference = Reference(real, as_received(formatted, records, options), inside_only=generated)
     lowered = lower(formatted, reference, options, earlier.layout if earlier else None)
-    program, name = lowered.program, options.name
-    if earlier and _structure(program) != _structure(earlier.program):
+    if initialiser:
+        lowered = with_initialiser(lowered, initialiser, options, earlier.layout if earlier else None)
+    program, name, compiled = (
+        lowered.program,
+        options.name,
+        Compiled(lowered.program, lowered.layout, lowered.initialiser),
+    )
+    if earlier and _structure(compiled) != _structure(earlier):
         raise InputError(OTHER_STRUCTURE)
 
     files = text_files(lowered, options, model_hash)
-    files[f"{name}_program.json"] = to_json(Compiled(program, lowered.layout))
+    files[f"{name}_program.json"] = to_json(compiled)
+    if lowered.initialiser:
+        files[f"{name}_initialise.onnx"] = step_model(lowered.initialiser, f"{name}_initialise").SerializeToString()
     files[f"{name}.onnx"] = step_model(program, name).SerializeToString()
     files[f"{name}_sequence.onnx"] = sequence_model(program, name).SerializeToString()
     compact_error = None
@@ -65,6 +77,7 @@ def export_program(
         outputs=program.outputs,
         initial_state=program.initial_state.tolist(),
         state_dtype=program.state_dtype,
+        history=lowered.initialiser.history if lowered.initialiser else 0,
         calibratable=options.calibratable,
         autosar=options.autosar,
         output_range=dict(options.output_range),
@@ -84,9 +97,10 @@ def _by_output(program: Program, values: Array) -> dict[str, float]:
     return {port.name: float(value) for port, value in zip(program.outputs, values, strict=True)}
 
 
-def _structure(program: Program) -> list[object]:
+def _structure(compiled: Compiled) -> list[object]:
     """All of a program but the values that calibration can change."""
     return [
         (node.op, node.args, node.type, node.name, node.value.shape if node.name else node.value.tolist())
+        for program in filter(None, (compiled.program, compiled.initialiser))
         for node in program.nodes
     ]

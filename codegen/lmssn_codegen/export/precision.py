@@ -1,7 +1,7 @@
 """Lower a step program, measure what that costs in accuracy, and widen what is to blame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ class Layout:
 
     wide: tuple[str, ...] = ()
     decisions: list[Any] = field(default_factory=list)
+    of_initialiser: list[Any] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Lowered:
     error: Array  # per output: the RMS difference from the trained model, over that model's standard deviation
     layout: Layout = field(default_factory=Layout)
     formats: Sequence[Format] = ()
+    initialiser: Program | None = None
 
 
 class Reference:
@@ -113,3 +115,18 @@ def lower(step: Program, reference: Reference, options: ExportOptions, earlier: 
             f"deviation, above the tolerance of {tolerance:.3%}; {remedy}"
         )
     return best
+
+
+def with_initialiser(lowered: Lowered, real: Program, options: ExportOptions, earlier: Layout | None) -> Lowered:
+    """It runs once, and its weights often cancel each other, so all of it has 32-bit factors."""
+    ports = {port.name: port for port in lowered.program.inputs + lowered.program.outputs}
+    real = replace(real, inputs=tuple(ports[port.name] for port in real.inputs))
+    if not lowered.program.is_integer:
+        return replace(lowered, initialiser=FloatLowering(real, options.dtype).run())
+    wide = {node.section for node in real.nodes if node.op != "state"} | set(lowered.layout.wide)
+    lowering = FixedLowering(
+        real, options.dtype, wide=wide, spare=int(options.calibratable), replay=earlier and earlier.of_initialiser
+    )
+    prove(program := lowering.run())
+    layout = replace(lowered.layout, of_initialiser=lowering.decisions)
+    return replace(lowered, layout=layout, initialiser=program)

@@ -68,6 +68,7 @@ def text_files(lowered: Lowered, options: ExportOptions, model_hash: str) -> dic
     program, name, syntax = lowered.program, options.name, Syntax(options.autosar)
     inputs, outputs = _signals(name, program.inputs, "u", "IN"), _signals(name, program.outputs, "y", "OUT")
     runtime = "lmssn_fixed.h" if program.is_integer else "lmssn_float.h"
+    body = write_body(program, name, syntax, calibratable=options.calibratable)
     context = {
         "name": name,
         "macro": name.upper(),
@@ -80,7 +81,10 @@ def text_files(lowered: Lowered, options: ExportOptions, model_hash: str) -> dic
         "outputs": outputs,
         "detects": Status.INPUT_RANGE in dict(program.flags),
         "status_bits": _STATUS_MEANINGS.items(),
-        "body": write_body(program, name, syntax, calibratable=options.calibratable),
+        "body": body,
+        "initialiser": (initialiser := lowered.initialiser),
+        "initialiser_body": initialiser
+        and write_body(initialiser, name, syntax, calibratable=options.calibratable, beside=body),
         "known": _known_answers(program),
         "example_inputs": program.encode(np.mean([port.trained for port in program.inputs], axis=1)),
         "measurements": list(_measurements(name, program, inputs + outputs)),

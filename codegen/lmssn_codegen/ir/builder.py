@@ -127,7 +127,17 @@ class Builder:
         builder.nodes = list(program.nodes)
         builder._states = {state.node: state for state in program.states}
         builder._flags, builder.settling_steps = dict(program.flags), program.settling_steps
+        assert program.output is not None
         return builder, Value(builder, program.output)
+
+    @classmethod
+    def setting(cls, program: Program, inputs: Sequence[Port]) -> tuple["Builder", dict[str, Value]]:
+        """Begin a program that sets the states of another; also returns those by name. Its first inputs are the same."""
+        builder = cls(inputs)
+        for state in program.states:
+            builder._states[len(builder.nodes)] = replace(state, node=len(builder.nodes), next=len(builder.nodes))
+            builder.nodes.append(program.nodes[state.node])
+        return builder, {builder.nodes[position].name: Value(builder, position) for position in builder._states}
 
     def apply(self, op: str, *operands: Operand, value: ArrayLike = ()) -> Value:
         args = tuple((each if isinstance(each, Value) else self.constant(each)).node for each in operands)
@@ -184,7 +194,7 @@ class Builder:
     def flag(self, bit: Status, condition: Value) -> None:
         self._flags[int(bit)] = condition.node
 
-    def finish(self, output: Value, ports: Sequence[Port], dt: float | None) -> Program:
+    def finish(self, output: Value | None, ports: Sequence[Port], dt: float | None) -> Program:
         states, flags = tuple(self._states.values()), tuple(self._flags.items())
-        nodes = tuple(self.nodes)
-        return Program(nodes, self.inputs, tuple(ports), states, output.node, flags, dt, self.settling_steps).pruned()
+        nodes, result = tuple(self.nodes), None if output is None else output.node
+        return Program(nodes, self.inputs, tuple(ports), states, result, flags, dt, self.settling_steps).pruned()

@@ -103,7 +103,7 @@ class Program:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     states: tuple[State, ...]
-    output: int
+    output: int | None  # None in a program that only sets the state
     flags: tuple[tuple[int, int], ...]  # (status bit, scalar boolean node)
     dt: float | None
     settling_steps: int = 0  # that take it from the initial state to the equilibrium of a constant input
@@ -128,8 +128,21 @@ class Program:
         return np.concatenate([*values, np.empty(0, int)]).astype(self.state_dtype.replace("real", "float64"))
 
     @property
+    def history(self) -> int:
+        """Of an initialiser: the past samples that its inputs are."""
+        return self.inputs.count(self.inputs[0])
+
+    def past_inputs(self, step: "Program") -> int:
+        """Of the initialiser of a step: how many of its inputs are past inputs. The others are past outputs."""
+        return len(self.inputs) - self.history * len(step.outputs)
+
+    @property
+    def output_nodes(self) -> list[int]:
+        return [] if self.output is None else [self.output]
+
+    @property
     def results(self) -> list[int]:
-        return [self.output, *(state.next for state in self.states), *(node for _, node in self.flags)]
+        return [*self.output_nodes, *(state.next for state in self.states), *(node for _, node in self.flags)]
 
     def encode(self, physical: Array) -> Array:
         """Turn physical inputs into raw ones. A value that is not finite stays invalid; others saturate."""
@@ -157,7 +170,7 @@ class Program:
             self,
             nodes=tuple(replace(self.nodes[i], args=tuple(moved[a] for a in self.nodes[i].args)) for i in moved),
             states=tuple(replace(state, node=moved[state.node], next=moved[state.next]) for state in self.states),
-            output=moved[self.output],
+            output=None if self.output is None else moved[self.output],
             flags=tuple((bit, moved[node]) for bit, node in self.flags),
         )
 

@@ -36,8 +36,8 @@ class Lowering(ABC, Generic[Number]):
             if node.name and node.op not in SOURCES:
                 self.name(self.node_of(number), node.name)
         states = list(map(self.store, self.step.states))
-        self.position = self.step.output
-        output = self.output()
+        self.position = self.step.output or 0
+        output = None if self.step.output is None else self.output(self.lowered[self.position])
         flags = tuple((bit, self.node_of(self.lowered[node])) for bit, node in self.step.flags)
         # Widest first, so that the C struct has no padding between its members.
         states.sort(key=lambda state: -np.dtype(self.nodes[state.node].type).itemsize)
@@ -61,4 +61,4 @@ class Lowering(ABC, Generic[Number]):
     @abstractmethod
     def store(self, state: State) -> State: ...
     @abstractmethod
-    def output(self) -> int: ...
+    def output(self, y: Number) -> int: ...

@@ -76,10 +76,9 @@ class FixedLowering(FixedFunctions):
         room = int(np.iinfo(self.dtype).max) * 129 // 128
         return self.converted(y, *formats(self.step.outputs), -room, room, strict=False)
 
-    def output(self) -> int:
+    def output(self, y: Fixed) -> int:
         largest = int(np.iinfo(self.dtype).max)
-        y = self.converted(self.lowered[self.step.output], *formats(self.step.outputs), -largest, largest)
-        return self.node_of(y)
+        return self.node_of(self.converted(y, *formats(self.step.outputs), -largest, largest))
 
     def gather(self, *vectors: Fixed) -> Fixed:
         index, parts = self.current.value, [self.variable(x) for x in vectors]

@@ -103,8 +103,8 @@ class FloatLowering(Lowering[int]):
     def store(self, state: State) -> State:
         return replace(state, node=self.lowered[state.node], next=self.lowered[state.next])
 
-    def output(self) -> int:
-        return self._canonical(self.lowered[self.step.output])
+    def output(self, y: int) -> int:
+        return self._canonical(y)
 
     def _canonical(self, position: int) -> int:
         """ONNX Runtime can lose the sign of a zero. It affects no other value, so results simply do without it."""

@@ -118,7 +118,7 @@ def prove(program: Program) -> list[Interval]:
     for state in program.states:
         if not intervals[state.next].fits(program.nodes[state.node].type):
             raise CheckError(f"cannot prove that the next value of the state {program.nodes[state.node].name} fits it")
-    if not intervals[program.output].fits(program.dtype):
+    if not all(intervals[node].fits(program.dtype) for node in program.output_nodes):
         raise CheckError(f"cannot prove that the outputs fit {program.dtype}")
     return intervals
 

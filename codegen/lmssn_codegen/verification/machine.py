@@ -18,6 +18,7 @@ class Sources:
     folder: Path
     scratch: Path  # for what is built, and on the include path
     autosar: bool = False
+    initialiser: Program | None = None
 
     def file(self, suffix: str) -> Path:
         return self.folder.absolute() / f"{self.name}{suffix}"

@@ -26,8 +26,10 @@ def run_steps(model: bytes, inputs: Array, states: Array, *, optimise: bool) -> 
     """Take one step from each of the given states. If all agree with a free run, so would a free run of the model."""
     session = _session(model, optimise)
     batches = (slice(start, start + _BATCH) for start in range(0, len(inputs), _BATCH))
-    parts = [session.run(_RESULTS, {"u": inputs[rows], "state": states[rows]}) for rows in batches]
-    return Trace(*map(np.concatenate, zip(*parts, strict=True)))
+    parts = [session.run(None, {"u": inputs[rows], "state": states[rows]}) for rows in batches]
+    results = dict(zip((each.name for each in session.get_outputs()), zip(*parts, strict=True), strict=True))
+    results.setdefault("y", (inputs[:, :0],))  # an initialiser has none
+    return Trace(*(np.concatenate(results[name]) for name in _RESULTS))
 
 
 def run_sequence(model: bytes, inputs: Array, state: Array, *, optimise: bool = True) -> Trace:

@@ -24,6 +24,7 @@ from lmssn_codegen.verification.onnx_runtime import run_sequence, run_steps
 from lmssn_codegen.verification.toolchain import TARGETS, UnavailableError, find_compiler
 
 _SEQUENCE_STEPS = 1000  # ONNX Runtime takes about a millisecond for each
+_PASTS = 2000  # that an initialiser is checked on
 Outcome = Literal["passed", "failed", "not run"]
 
 
@@ -76,15 +77,24 @@ def verify_export(
     runs.append(("generated inputs", stimulus(program, steps)))
     interpreter = Interpreter(program)
     cases = [_Case(label, inputs, interpreter.run(inputs)) for label, inputs in runs]
+    pasts = _pasts(compiled.initialiser, _PASTS if target == "host" else _PASTS // 50) if compiled.initialiser else None
 
     with tempfile.TemporaryDirectory() as scratch:
-        sources = Sources(manifest.name, program, folder, Path(scratch), manifest.autosar)
-        checks, cost = _check_c(sources, cases, target, cc)
+        sources = Sources(manifest.name, program, folder, Path(scratch), manifest.autosar, compiled.initialiser)
+        checks, cost = _check_c(sources, cases, pasts, target, cc)
     if onnx:
-        checks += [*_check_onnx(sources, cases), _attempt("manifest", partial(_compare_manifest, manifest, program))]
+        checks += [
+            *_check_onnx(sources, cases, pasts),
+            _attempt("manifest", partial(_compare_manifest, manifest, program)),
+        ]
     passed = all(check.outcome == "passed" for check in checks)
     total = sum(len(case.inputs) for case in cases)
     return Verification(passed, target, manifest.dtype, total, checks, cost, edited_files(folder, manifest))
+
+
+def _pasts(initialiser: Program, count: int) -> _Case:
+    inputs = stimulus(initialiser, count, hold=2)
+    return _Case("generated pasts", inputs, Interpreter(initialiser).run(inputs))
 
 
 def _attempt(name: str, check: Callable[[], str]) -> Check:
@@ -96,7 +106,9 @@ def _attempt(name: str, check: Callable[[], str]) -> Check:
         return Check(name, "not run", str(error))
 
 
-def _check_c(sources: Sources, cases: list[_Case], target: str, cc: str | None) -> tuple[list[Check], Cost | None]:
+def _check_c(
+    sources: Sources, cases: list[_Case], pasts: _Case | None, target: str, cc: str | None
+) -> tuple[list[Check], Cost | None]:
     machine: Host | Emulated | None = None
     cost: Cost | None = None
 
@@ -116,19 +128,30 @@ def _check_c(sources: Sources, cases: list[_Case], target: str, cc: str | None) 
         cost = machine.cost() if isinstance(machine, Emulated) else None
         return f"{sum(len(case.inputs) for case in cases):,} steps equal, built by {compiler.label}"
 
-    def selftest() -> str:
+    def built() -> Host | Emulated:
         if machine is None:
             raise UnavailableError("the C was not built")
-        if step := machine.selftest():
+        return machine
+
+    def selftest() -> str:
+        if step := built().selftest():
             raise CheckError(f"wrong answer at step {step}")
         return "known answers equal"
 
     with ExitStack() as cleanup:
         checks = [_attempt(f"C on {target}", compare_runs), _attempt(f"self-test on {target}", selftest)]
+        if pasts:
+            check = partial(_initialised, sources, pasts, lambda inputs: built().run(inputs, initialising=True).trace)
+            checks.append(_attempt(f"initialiser on {target}", check))
     return checks, cost
 
 
-def _check_onnx(sources: Sources, cases: list[_Case]) -> Iterator[Check]:
+def _initialised(sources: Sources, pasts: _Case, run: Callable[[Array], Trace]) -> str:
+    _compare(sources.program, pasts.label, run(pasts.inputs), pasts.expected)
+    return f"{len(pasts.inputs):,} states equal"
+
+
+def _check_onnx(sources: Sources, cases: list[_Case], pasts: _Case | None) -> Iterator[Check]:
     program = sources.program
 
     def steps(model: bytes, optimise: bool) -> str:
@@ -150,6 +173,11 @@ def _check_onnx(sources: Sources, cases: list[_Case]) -> Iterator[Check]:
         _compare(program, "generated inputs", Trace(trace.outputs, states, trace.status), expected)
         return f"{len(inputs):,} steps equal"
 
+    def initialiser(model: bytes, optimise: bool) -> str:
+        assert pasts is not None
+        before = np.tile(program.initial_state, (len(pasts.inputs), 1))
+        return _initialised(sources, pasts, partial(run_steps, model, states=before, optimise=optimise))
+
     def guarded(check: Callable[[bytes, bool], str], file: Path, optimise: bool) -> str:
         try:
             return check(file.read_bytes(), optimise)
@@ -160,7 +188,8 @@ def _check_onnx(sources: Sources, cases: list[_Case]) -> Iterator[Check]:
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise CheckError(f"cannot run {file.name}: {str(error).splitlines()[0]}") from error
 
-    for title, check, suffix in (("ONNX step", steps, ".onnx"), ("ONNX sequence", sequence, "_sequence.onnx")):
+    models = [("ONNX step", steps, ".onnx"), ("ONNX sequence", sequence, "_sequence.onnx")]
+    for title, check, suffix in models + [("ONNX initialiser", initialiser, "_initialise.onnx")] * bool(pasts):
         for optimise in (True, False):
             name = f"{title}, optimisation {'on' if optimise else 'off'}"
             yield _attempt(name, partial(guarded, check, sources.file(suffix), optimise))

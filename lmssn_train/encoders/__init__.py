@@ -1,0 +1,1 @@
+"""Training of the families that have an encoder."""

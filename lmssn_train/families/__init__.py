@@ -1,0 +1,18 @@
+"""The register of model families. docs/architecture.md shows how to add one."""
+
+from typing import Annotated, get_args
+
+from pydantic import Field
+
+from lmssn_train.families.koopman import Koopman
+from lmssn_train.families.narx import Narx
+from lmssn_train.families.pnlss import Pnlss
+from lmssn_train.families.ssnn import Ssnn
+from lmssn_train.families.subnet import Subnet
+from lmssn_train.local_models.network import Lmssn
+from lmssn_train.recurrent.network import Recurrent
+
+Registered = Lmssn | Recurrent | Ssnn | Subnet | Koopman | Pnlss | Narx
+
+Dynamics = Annotated[Registered, Field(discriminator="family")]
+FAMILIES = {kind: family for family in get_args(Registered) for kind in family.KINDS}

@@ -1,0 +1,123 @@
+"""The deep subspace encoder (SUBNET): a state-space neural network whose first state comes from an encoder."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.ir.builder import Builder, Value
+from lmssn_train import limits
+from lmssn_train.families.encoded import OPTIONS, Encoded
+from lmssn_train.families.ssnn import HIDDEN, first_weights, network
+from lmssn_train.families.weighted import LinearStart
+from lmssn_train.family import Innovation
+
+if TYPE_CHECKING:
+    from lmssn_train.options import FitOptions
+
+_SLOWEST_LOGARITHM = 0.05  # the size of a pole below which the linear model has no useful form in continuous time
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Subnet(Encoded):
+    """x(k+1) = x + f(x, u, e) and y = g(x, u), where the innovation e is 0 in a free run.
+
+    In continuous time, dx/dt = f(x, u, e) / tau. A sample is then `substeps` steps of RK4, each `pace` = h / tau long.
+    """
+
+    KINDS = {"subnet": (*OPTIONS, "innovation", "continuous")}
+
+    pace: Annotated[float, Field(gt=0, le=1e3)] | None = None
+    substeps: Annotated[int, Field(ge=1, le=limits.SUBSTEPS)] = 1
+    family: Literal["subnet"] = "subnet"
+
+    @classmethod
+    def starts(cls, linear: LinearStart, options: "FitOptions") -> Iterator[Self]:
+        hidden, pace = options.hidden or HIDDEN, None
+        if options.continuous:
+            rates = _rates(linear.change)
+            signals = np.column_stack([linear.states, linear.inputs, np.ones(len(linear.inputs))])
+            pace = float(np.clip(np.std(signals @ rates.T), 1e-3, 1))  # so that f is of size 1, as x is
+            linear = replace(linear, change=rates / pace)
+        weights = first_weights(linear, hidden)
+        if options.innovation:
+            weights["noise"] = np.zeros((linear.order + hidden[0], len(linear.output)))
+        yield cls.with_encoder(linear, options, weights, pace=pace)
+
+    @property
+    def predicts(self) -> bool:
+        return "noise" in self.weights
+
+    def step(self, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
+        return self.predict(builder, x, u, None)
+
+    def predict(self, builder: Builder, x: Value, u: Value, innovation: Innovation | None) -> tuple[Value, Value]:
+        builder.section = "Output equation"
+        y = network(self, builder, "output", x, u)
+        noise = self.map(builder, "noise", innovation(y)) if innovation else None
+        builder.section = "State equation"
+
+        def f(x: Value) -> Value:
+            if noise is None:
+                return network(self, builder, "state", x, u)
+            return network(self, builder, "state", x, u, shift=noise[len(x) :]) + noise[: len(x)]
+
+        if (pace := self.pace) is None:
+            return x + f(x), y
+        low, high = map(builder.constant, self.limits, ("stage_min", "stage_max"))
+        for substep in range(self.substeps):
+            x = x.clamp(low, high) if substep else x
+            slopes = [f(x)]
+            for share in (0.5, 0.5, 1.0):
+                slopes.append(f((x + slopes[-1] * (share * pace)).clamp(low, high)))
+            x = x + (slopes[0] + slopes[3] + (slopes[1] + slopes[2]) * 2.0) * (pace / 6)
+        return x, y
+
+    def stretched(self, factor: float) -> Self:
+        """A model in continuous time, at `factor` times its sample time. Its encoder interpolates the past."""
+        assert self.pace is not None
+        substeps, history = math.ceil(factor * self.substeps - 1e-9), math.ceil(self.history / factor - 1e-9)
+        limits.check("steps of RK4 in one sample", substeps, limits.SUBSTEPS)
+        limits.check("samples that the encoder reads", history, limits.HISTORY)
+        times, new_times = np.arange(-self.history, 0), np.arange(-history, 0) * factor
+        outputs = np.column_stack([np.interp(times, new_times, each) for each in np.eye(history)])
+        inputs = _overlaps(times, 1, new_times, factor)  # an input is held through its sample
+
+        def moved(matrix: Array) -> Array:
+            of_u, of_y, rest = np.hsplit(matrix, np.cumsum([self.n_inputs, self.n_outputs]) * self.history)
+            return np.hstack(
+                [of_u @ np.kron(inputs, np.eye(self.n_inputs)), of_y @ np.kron(outputs, np.eye(self.n_outputs)), rest]
+            )
+
+        weights = self.weights | {name: moved(self.weights[name]) for name in ("encoder", "encoder_hidden1")}
+        if self.predicts:  # a correction that acted for longer would overshoot
+            weights["noise"] = weights["noise"] / max(1, factor)
+        pace = self.pace * factor * self.substeps / substeps
+        return replace(self, weights=weights, history=history, pace=pace, substeps=substeps)
+
+    def describe(self, outputs: Sequence[str]) -> str:
+        forms = ", continuous time" * (self.pace is not None) + ", innovation form" * self.predicts
+        hidden = ", ".join(map(str, self.hidden_sizes("state")))
+        return f"Hidden units: {hidden}; encoder of {self.history} past samples{forms}"
+
+
+def _overlaps(starts: Array, length: float, other_starts: Array, other_length: float) -> Array:
+    """The share of each interval that each of the other intervals covers."""
+    ends = np.minimum.outer(starts + length, other_starts + other_length)
+    return (ends - np.maximum.outer(starts, other_starts)).clip(0) / length
+
+
+def _rates(change: Array) -> Array:
+    """The linear state equation in continuous time, with the sample as its unit."""
+    from scipy.linalg import logm
+
+    order, size = change.shape
+    joint = np.eye(size) + np.pad(change, ((0, size - order), (0, 0)))
+    poles = np.linalg.eigvals(joint[:order, :order])
+    if (np.abs(poles) < _SLOWEST_LOGARITHM).any() or (np.abs(np.angle(poles)) > 2).any():
+        return change  # RK4 could not follow such a pole
+    return np.real(logm(joint))[:order]

@@ -1,0 +1,1 @@
+"""Simulation, derivatives and training of any family, from the step program that it states."""

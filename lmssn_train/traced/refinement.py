@@ -1,0 +1,142 @@
+"""Levenberg-Marquardt on the simulation error of a model whose structure is fixed, with early stopping."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_train.assessment import Assessor
+from lmssn_train.job import Job
+from lmssn_train.model import Stage
+from lmssn_train.optimise.estimate import Estimate, Prior
+from lmssn_train.optimise.levenberg_marquardt import levenberg_marquardt
+from lmssn_train.optimise.noise import Noise
+from lmssn_train.optimise.objective import Objective, Section
+from lmssn_train.simulation import fitted_state
+from lmssn_train.traced.programs import prediction_program, step_program
+from lmssn_train.traced.simulator import Traced
+from lmssn_train.training_data import TrainingData
+
+log = logging.getLogger("lmssn")
+
+_ITERATIONS = 10  # between two validations
+_PATIENCE, _GAIN = 5, 0.99  # rounds that it goes on for without lowering the validation error by this factor
+_PRECISION = 2.0  # of the penalty on squared weights, in units of `Noise.weight`
+_MARGIN, _TOLERANCE = 0.5, 0.05  # shares of its range beyond which a state saturates, and is flagged
+_FREE_RUN_WEIGHT = 0.1  # of the free run's squared error, beside that of the prediction
+
+
+def traced(dynamics: Any) -> Traced:
+    return Traced(dynamics, prediction_program if dynamics.predicts else step_program)
+
+
+def for_training(dynamics: Any, sections: list[Section]) -> list[Section]:
+    """A noise model sees each section twice, as a sensor may fail: first without the measurements, then with them."""
+    if not dynamics.predicts:
+        return sections
+
+    def seen(section: Section, sensor: bool) -> Section:
+        inputs = np.hstack([section.inputs, section.outputs, sensor * (section.weights > 0)])
+        return Section(inputs, section.outputs, section.weights * (1 if sensor else _FREE_RUN_WEIGHT**0.5))
+
+    return [seen(section, sensor) for sensor in (False, True) for section in sections]
+
+
+class Refinement:
+    """`best` is the stage that has done best on the held-out data."""
+
+    def __init__(self, job: Job, data: TrainingData, dynamics: Any, trainable: Callable[[Any], Any] = traced) -> None:
+        self.job, self.data, self._assessor = job, data, Assessor(data, job.workers)
+        sections, self._origins = data.sections(job.options.shooting)
+        self._objective = Objective(for_training(dynamics, sections), job.workers)
+        self._trainable, self.errors = trainable, list[float]()
+        self.restart(dynamics)
+
+    def restart(self, dynamics: Any, states: Array | None = None) -> None:
+        """Go on from other weights. Without `states`, each section starts where its first samples suggest."""
+        model, sections = self._trainable(dynamics), self._objective.sections
+        if states is None:
+            guess = np.zeros(model.order)
+            states = np.array(self._objective.each(lambda i: fitted_state(model, sections[i][:100], guess, 0.1)))
+        self.estimate = Estimate(model, states, 1e-2)
+        self._assess()
+
+    def work(self) -> float:
+        """Roughly, the multiplications in one iteration."""
+        model, rows = self.estimate.model, self._objective.measurements
+        size = len(model.parameters)
+        return size * (model.order**2 * self._objective.samples + size * min(rows, 60 * size))
+
+    @property
+    def has_levelled_off(self) -> bool:
+        earlier = self.errors[:-_PATIENCE]
+        return bool(earlier) and not min(self.errors) < _GAIN * min(earlier)
+
+    def run(self, rounds: int) -> None:
+        for _ in range(rounds):
+            if self.has_levelled_off:
+                break
+            self.estimate = self._trained(self._objective, self.estimate)
+            stage = self._assess()
+            log.info("training error %.4g, best held out %.4g", stage.training_error, min(self.errors))
+
+    def finished(self) -> Stage:
+        """The best model, trained once more with the held-out blocks. Validation records stay held out."""
+        if not self.data.held_out:
+            return self.best
+        pairs = zip(self.data.records, self.data.held_out, strict=True)
+        data = TrainingData([replace(record, weights=record.weights + held.weights) for record, held in pairs])
+        objective = Objective(
+            for_training(self.dynamics, data.sections(self.job.options.shooting)[0]), self.job.workers
+        )
+        assessor = Assessor(data, self.job.workers)
+        stages = (self._staged(each, assessor)[0] for each in (self._best, self._trained(objective, self._best)))
+        better = min(stages, key=lambda stage: stage.training_error or 0)
+        return replace(better, validation_error=self.best.validation_error)
+
+    @property
+    def dynamics(self) -> Any:
+        """The best one, with the limits of training."""
+        return self._best.model.model
+
+    @property
+    def initial_states(self) -> Array:
+        """Of the best one."""
+        return self._best.initial_states
+
+    def _trained(self, objective: Objective, estimate: Estimate[Any]) -> Estimate[Any]:
+        weight = self.job.options.ridge * _PRECISION * self._noise.weight
+        prior = Prior(weight * np.eye(len(estimate.model.parameters)), self._noise.variance)
+        return levenberg_marquardt(objective, estimate, prior, _ITERATIONS, 1e-4)
+
+    def _assess(self) -> Stage:
+        stage, errors = self._staged(self.estimate, self._assessor)
+        self._noise = Noise.of(errors, self._assessor.measurements)
+        error = stage.training_error if stage.validation_error is None else stage.validation_error
+        if self.estimate.model.model.predicts:
+            error = self._prediction_error(error or 0)
+        if not self.errors or (error or 0) < min(self.errors):
+            self.best, self._best = stage, self.estimate
+        self.errors.append(error or 0)
+        return stage
+
+    def _prediction_error(self, free_run_error: float) -> float:
+        """As training weighs the two. The sensor is heard in the held-out blocks, but only before it is scored."""
+        scored, model = [*self.data.held_out, *self.data.validation] or [*self.data.records], self.estimate.model
+        sections = for_training(model.model, scored)[len(scored) :]
+        objective = Objective([each.only(np.arange(len(each)) >= 10) for each in sections], self.job.workers)
+        mean_square = objective.loss(model, np.zeros((len(scored), model.order))) / (objective.measurements or 1)
+        return float(np.sqrt(mean_square + _FREE_RUN_WEIGHT * free_run_error**2))
+
+    def _staged(self, estimate: Estimate[Any], assessor: Assessor) -> tuple[Stage, list[Array]]:
+        dynamics, first_states = estimate.model.model, estimate.initial_states[np.flatnonzero(self._origins[:, 1] == 0)]
+        runs = assessor.run(dynamics.simulator() if dynamics.predicts else estimate.model, first_states)
+        ends = runs.reached.clip(*dynamics.limits)
+        spans = np.outer([-1, 1], np.maximum(np.ptp(ends, axis=0), 0.01))
+        deployed = replace(dynamics, limits=ends + _MARGIN * spans)
+        simulator = deployed.simulator() if assessor.data.validation else estimate.model
+        error = assessor.validation_error(runs, simulator, runs.initial_state)
+        return Stage(deployed, runs.initial_state, ends + _TOLERANCE * spans, runs.error, error), runs.errors

@@ -1,0 +1,186 @@
+"""The families beside LMSSN and recurrent networks: each through every verb, and what is particular to each."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lmssn
+from firmware import DTYPES, failures, interpreted
+from lmssn import InputError
+from lmssn_codegen.backends.interpreter import Interpreter
+from lmssn_codegen.export.manifest import read_export
+from lmssn_train import families
+from lmssn_train.local_models.external import _ClosedLoop
+from lmssn_train.model_file import model_hash
+from lmssn_train.optimise.objective import Objective, Section, Workers
+from lmssn_train.traced.arrays import function, rollout
+from lmssn_train.traced.programs import Numbered, step_program
+from lmssn_train.traced.refinement import for_training, traced
+from plants import heater, lag, steps
+from reference import simulate_family
+
+COLUMNS = {"inputs": "power,flow", "outputs": "temperature"}
+ENCODED = {"order": 2, "hidden": 4, "history": 4, "steps": 100}
+FAMILIES = {
+    "ssnn": {"model": "ssnn", "order": 2, "hidden": "4,3"},
+    "subnet": {"model": "subnet", **ENCODED, "delays": {"flow": 1}},
+    "continuous": {"model": "subnet", **ENCODED, "continuous": True},
+    "innovation": {"model": "subnet", **ENCODED, "innovation": True, "start": "random"},
+    "koopman": {"model": "koopman", **ENCODED, "lifted": 4},
+    "pnlss": {"model": "pnlss", "order": 2},
+    "narx": {"model": "narx", "order": 2, "max_splits": 3, "partition": "lolimot"},
+    "nfir": {"model": "nfir", "order": 24, "max_splits": 2},
+}
+
+
+@cache
+def fitted(family):
+    return lmssn.fit(heater(3000, seed=1), **COLUMNS, **FAMILIES[family])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_goes_through_every_verb(tmp_path, family):
+    fitted(family).save(tmp_path / "model.json")
+    model, test = lmssn.load(tmp_path / "model.json"), heater(1500, seed=2, noise=0)
+    assert model_hash(model) == model_hash(fitted(family))
+    assert lmssn.info(model).model == FAMILIES[family]["model"]
+    evaluation = model.evaluate(test, warmup=50)
+    assert evaluation.nrmse["temperature"] < (0.08 if family in ("nfir", "koopman") else 0.03)
+    assert evaluation.flagged < 0.05
+
+    inputs = test.to_numpy()[:, 1:3]
+    expected = simulate_family(model, inputs)
+    np.testing.assert_allclose(model.simulate(inputs).outputs, expected, rtol=1e-9)
+    given = np.pad(inputs, ((0, 0), (0, int(model.dynamics.predicts))), constant_values=np.nan)
+    for i, dtype in enumerate(DTYPES):
+        lmssn.export(model, inputs, out=tmp_path / dtype, dtype=dtype, calibratable=dtype == "int32")
+        error = np.std(interpreted(tmp_path / dtype, given)[0] - expected)
+        assert error < (5e-3 if dtype == "int16" else 2e-5) * expected.std()
+        assert failures(result := lmssn.verify(tmp_path / dtype, steps=500)) == []
+        assert any("initialiser" in check.name for check in result.checks) == bool(model.dynamics.window)
+        if i == list(FAMILIES).index(family) % 4:
+            core = ["cortex-m4f", "ppc", "cortex-m0plus", "rv32"][i]
+            assert failures(lmssn.verify(tmp_path / dtype, target=core, steps=20)) == []
+    assert (
+        lmssn.report(model, test, out=tmp_path / "r.html", export=tmp_path / "int16", target=[]).verdict.level != "bad"
+    )
+    check_derivatives(model.dynamics)
+    if model.dynamics.window:
+        check_initialiser(model, test, tmp_path)
+
+
+def check_derivatives(dynamics):
+    random = np.random.default_rng(0)
+    model = _ClosedLoop(dynamics) if dynamics.family == "narx" else traced(dynamics)
+    sections = for_training(dynamics, [Section.of(random.normal(0, 0.3, (50, 2)), random.normal(0, 0.3, (50, 1)))])
+    direction, states = random.normal(0, 1e-7, len(model.parameters)), np.zeros((len(sections), dynamics.order))
+    with Workers.started() as workers:
+        objective = Objective(sections, workers)
+        up, down = (objective.loss(model.with_parameters(model.parameters + s * direction), states) for s in (1, -1))
+        slope = objective.normal_equations(model, states).gradient @ direction
+    assert slope == pytest.approx((down - up) / 4, rel=2e-3)
+    if dynamics.family != "narx":
+        step, u = function(Numbered.of(dynamics, step_program), dynamics.parameters), sections[0].inputs[:, :2]
+        outputs = rollout(step, states[:1].T, u[:, :, None])[:, :, 0]
+        np.testing.assert_allclose(outputs, dynamics.simulator().simulate(u, states[0])[1], atol=1e-4)
+
+
+def check_initialiser(model, test, folder):
+    """After it, the export goes on as Python does after a warm-up, and close to the plant from the first step."""
+    u, y = np.hsplit(test.to_numpy()[700:800, 1:], [2])
+    for dtype in DTYPES:
+        manifest, compiled = read_export(folder / dtype)
+        past = np.append(u[: manifest.history], y[: manifest.history])[None]
+        state = Interpreter(compiled.initialiser).run(compiled.initialiser.encode(past)).states[0]
+        later = np.pad(u[manifest.history :], ((0, 0), (0, len(manifest.inputs) - 2)), constant_values=np.nan)
+        outputs = compiled.program.decode(
+            Interpreter(compiled.program).run(compiled.program.encode(later), state).outputs
+        )
+        expected = model.simulate((u, y), warmup=manifest.history).outputs[manifest.history :]
+        np.testing.assert_allclose(outputs, expected, atol=0.02 * model.outputs[0].scale if dtype == "int16" else 1e-3)
+        np.testing.assert_allclose(outputs, y[manifest.history :], atol=0.3 * model.outputs[0].scale)
+
+    source = folder / "float32/model.c"
+    source.write_text(re.sub(r"(encoder_offsets\[\d+\] = \{)", r"\g<1>0.5F + ", source.read_text()))
+    checks = lmssn.verify(folder / "float32", steps=10).checks
+    assert [check.name for check in checks if check.outcome != "passed"] == ["initialiser on host"]
+    lmssn.export(model, out=folder / "again", like=folder / "int32")
+    assert (folder / "again/model.c").read_text() == (folder / "int32/model.c").read_text()
+
+
+def disturbed(seed, samples=4000):
+    """Process noise drives a slow state."""
+    random = np.random.default_rng(seed)
+    u = steps(samples, random)
+    return u, np.tanh(lag(2 * u + random.normal(0, 2, samples), 0.95)) + random.normal(0, 0.01, samples)
+
+
+def test_the_innovation_form_predicts_better_than_the_output_error_form():
+    plain, noisy = (lmssn.fit(disturbed(1), model="subnet", **ENCODED, innovation=each) for each in (False, True))
+    free, own_free = (model.evaluate(disturbed(2), warmup=20) for model in (plain, noisy))
+    corrected, predicted = (model.evaluate(disturbed(2), warmup=20, sensor=True) for model in (plain, noisy))
+    assert (free.mode, predicted.mode) == ("free run", "prediction")
+    assert predicted.rmse["y1"] < min(0.45 * free.rmse["y1"], corrected.rmse["y1"])
+    assert own_free.rmse["y1"] < 1.1 * free.rmse["y1"]
+
+
+@pytest.mark.parametrize("factor", [0.25, 3])
+def test_continuous_time_exports_at_another_sample_time(tmp_path, factor):
+    model = fitted("continuous")
+    coarse = heater(300, seed=2).to_numpy()[:, 1:3]
+    fine = coarse.repeat(round(max(factor, 1 / factor)), axis=0)
+    own, other = (coarse, fine) if factor < 1 else (fine, coarse)
+    manifest = lmssn.export(model, out=tmp_path, sample_time=0.1 * factor)
+    assert manifest.dt == pytest.approx(0.1 * factor)
+    expected, outputs = model.simulate(own).outputs, interpreted(tmp_path, other)[0]
+    expected, outputs = (expected, outputs[::4]) if factor < 1 else (expected[::3], outputs)
+    assert np.std(outputs - expected) < 0.01 * expected.std()
+
+    u, y = np.tile([[6.0, 2.3]], (200, 1)), model.simulate(np.tile([[6.0, 2.3]], (200, 1))).outputs[-1:].repeat(200, 0)
+    states = [each.simulate((u, y), warmup=100).states[100] for each in (model, model.at_sample_time(0.1 * factor))]
+    np.testing.assert_allclose(*states, atol=1e-9)
+    with pytest.raises(InputError, match="--continuous"):
+        lmssn.export(fitted("pnlss"), out=tmp_path, sample_time=1)
+
+
+def test_refinement_on_the_output_error_removes_the_bias_of_narx():
+    def record(seed, noise):
+        u = steps(3000, random := np.random.default_rng(seed))
+        return u, lag(lag(u, 0.9), 0.8) + random.normal(0, noise, len(u))
+
+    models = (lmssn.fit(record(1, 0.05), model="narx", order=2, max_splits=0, refine=each) for each in (False, True))
+    plain, refined = (model.evaluate(record(2, 0), warmup=50).rmse["y1"] for model in models)
+    assert refined < plain / 3
+
+
+@pytest.mark.parametrize("family", ["ssnn", "subnet", "narx"])
+def test_the_time_limit_leaves_a_model(family):
+    model = lmssn.fit(heater(3000, seed=1), **COLUMNS, **FAMILIES[family], time_limit=1e-3)
+    assert model.provenance["stopped"] == "time limit"
+    assert model.evaluate(heater(500, seed=2), warmup=50).nrmse["temperature"] < 0.5
+
+
+@pytest.mark.parametrize("family", ["ssnn", "pnlss", "narx"])
+def test_a_file_whose_weights_do_not_fit_is_refused(tmp_path, family):
+    fitted(family).save(path := tmp_path / "model.json")
+    members = json.loads(path.read_text())
+    dynamics = members["stage"]["dynamics"]
+    dynamics.update({"input_lags": 3} if family == "narx" else {"weights": dynamics["weights"] | {"state": [[1.0]]}})
+    path.write_text(json.dumps(members))
+    with pytest.raises(InputError, match="is damaged"):
+        lmssn.load(path)
+
+
+def test_the_family_in_the_manual_trains_and_exports(tmp_path, monkeypatch):
+    [source] = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/new-family.md").read_text(), re.S)
+    exec(source, namespace := {"__name__": __name__})
+    monkeypatch.setitem(families.FAMILIES, "bilinear", namespace["Bilinear"])
+    monkeypatch.setattr("lmssn.compiling.model_hash", lambda _: "unregistered")
+    model = lmssn.fit(heater(3000, seed=1), **COLUMNS, model="bilinear", order=2)
+    assert model.stage.validation_error < 0.7 * model.base.training_error
+    lmssn.export(model, out=tmp_path, dtype="int16")
+    assert failures(lmssn.verify(tmp_path, steps=100)) == []
