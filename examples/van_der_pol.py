@@ -1,4 +1,4 @@
-"""A simulated, forced Van der Pol oscillator in at most 40 parameters (Schüssler's thesis, section 5.2)."""
+"""Four families on a simulated, forced Van der Pol oscillator, beside Table 5.1 of Schüssler's thesis."""
 
 import numpy as np
 
@@ -18,6 +18,14 @@ def record(noisy=True):
 
 
 training, validation, test = record(), record(), record(noisy=False)
-model = lmssn.fit(training, validation=validation, order=2, max_parameters=40, shooting=256, dt=DT)
-error = model.evaluate(test, warmup=50, dt=DT).nrmse["y1"]
-print(f"{model.parameters} parameters: test NRMSE {error:.4f}")
+FAMILIES = {  # with the thesis' test NRMSE
+    "narx": ({"order": 8, "shooting": 256, "max_splits": 6}, "0.095"),
+    "nfir": ({"max_splits": 2}, "> 1"),
+    "pnlss": ({"order": 2}, "0.001"),
+    "lmssn": ({"order": 2, "shooting": 256, "max_parameters": 40}, "0.047"),
+}
+results = {}
+for family, (options, published) in FAMILIES.items():
+    model = lmssn.fit(training, validation=validation, model=family, dt=DT, **options)
+    results[family] = error, size = model.evaluate(test, warmup=50, dt=DT).nrmse["y1"], model.parameters
+    print(f"{family}: test NRMSE {error:.4f} with {size} parameters (thesis: {published})")

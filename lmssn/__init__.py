@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lmssn_codegen.errors import CheckError, InputError
 
 if TYPE_CHECKING:
-    from lmssn import analysis, plots
+    from lmssn import analysis, fields, plots
     from lmssn.compiling import export, verify
     from lmssn.data import frequency_response, read
     from lmssn.demonstration import demo
@@ -27,6 +27,7 @@ __all__ = [
     "demo",
     "evaluate",
     "export",
+    "fields",
     "fit",
     "frequency_response",
     "import_onnx",
@@ -54,7 +55,7 @@ def __getattr__(name: str) -> Any:
     """Each verb loads its libraries when it is first used."""
     if name not in __all__:
         raise AttributeError(f"module 'lmssn' has no attribute {name!r}")
-    if name in ("analysis", "plots"):
+    if name in ("analysis", "fields", "plots"):
         return import_module(f"lmssn.{name}")
     return getattr(import_module(f"lmssn.{_MODULES.get(name, 'model')}"), name)
 

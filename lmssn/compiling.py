@@ -1,6 +1,7 @@
 """The verbs `export` and `verify`."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ def export(
     out: PathLike,
     like: PathLike | None = None,
     sample_time: float | None = None,
+    beside: Mapping[str, bytes] | None = None,
     map: ColumnMap | None = None,
     **options: Any,
 ) -> Manifest:
@@ -44,7 +46,7 @@ def export(
     The difference from the trained model is measured on `data`, or else on generated inputs. `like` is an earlier
     export whose layout and formats are kept. A model in continuous time takes another `sample_time`.
     Other options are the fields of `ExportOptions`, `Behaviour` and
-    `ReadOptions`.
+    `ReadOptions`. `beside` are further files that belong to the export.
     Raises CheckError if integer code cannot be proved free of overflow or misses its tolerance.
     """
     check_writable(Path(out) / "manifest.json")
@@ -80,6 +82,7 @@ def export(
         records=[np.pad(each, no_sensors, constant_values=np.nan) for each in inputs],
         generated=not records,
         initialiser=initialiser_program(loaded, step) if loaded.dynamics.window else None,
+        beside=beside,
         like=None if like is None else Path(like),
         protected=input_files(model, data),
     )

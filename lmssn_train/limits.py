@@ -13,6 +13,7 @@ DELAY = 1_000
 PARAMETERS = 5_000  # of local models or polynomials
 UNITS, LAYERS, NETWORK_PARAMETERS = 256, 8, 200_000  # of a neural network
 HISTORY = 1_000  # past samples that an encoder or a regressor holds
+FRAME_SIDE = 1_024
 DEGREE = 9
 SUBSTEPS = 16
 

@@ -11,14 +11,23 @@ from pydantic import TypeAdapter, ValidationError
 from lmssn_codegen.errors import InputError, first_problem
 from lmssn_codegen.files import check_writable, write_atomically
 from lmssn_train import limits
+from lmssn_train.fields.model import Fields
 from lmssn_train.model import Identified
 
-FORMAT, VERSION = "lmssn-model", 1
-Loaded = TypeVar("Loaded", bound=Identified)
+VERSION = 1
+_KINDS = {
+    "lmssn-model": "a model, which lmssn.load opens",
+    "lmssn-fields": "a field model, which lmssn.fields.load opens",
+}
+Loaded = TypeVar("Loaded", bound=Identified | Fields)
 
 
-def _as_json(model: Identified) -> dict[str, object]:
-    return TypeAdapter(Identified).dump_python(model, mode="json")
+def _format(kind: type) -> str:
+    return "lmssn-fields" if issubclass(kind, Fields) else "lmssn-model"
+
+
+def _as_json(model: Identified | Fields) -> dict[str, object]:
+    return TypeAdapter(Fields if isinstance(model, Fields) else Identified).dump_python(model, mode="json")
 
 
 def model_hash(model: Identified) -> str:
@@ -26,9 +35,9 @@ def model_hash(model: Identified) -> str:
     return hashlib.sha256(json.dumps(_as_json(replace(model, sizes=(), provenance={}))).encode()).hexdigest()[:16]
 
 
-def save(model: Identified, path: Path) -> None:
+def save(model: Identified | Fields, path: Path) -> None:
     check_writable(path)
-    members = {"format": FORMAT, "version": VERSION, **_as_json(model)}
+    members = {"format": _format(type(model)), "version": VERSION, **_as_json(model)}
     lines = (f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in members.items())
     write_atomically({path: ("{\n" + ",\n".join(lines) + "\n}\n").encode()})
 
@@ -41,8 +50,10 @@ def load(path: Path, kind: type[Loaded]) -> Loaded:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is truncated, damaged or no model file: {error}") from error
-    if not isinstance(members, dict) or members.pop("format", None) != FORMAT:
+    if not isinstance(members, dict) or (stated := str(members.pop("format", None))) not in _KINDS:
         raise InputError(f"{path} is not an lmssn model file")
+    if stated != _format(kind):
+        raise InputError(f"{path} holds {_KINDS[stated]}")
     if (version := members.pop("version", None)) != VERSION:
         newer = isinstance(version, int) and version > VERSION
         raise InputError(

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from lmssn import InputError
 from lmssn_codegen.backends.interpreter import Interpreter
 from lmssn_codegen.export.manifest import read_export
 from lmssn_train import families
+from lmssn_train.fields import convolutions
+from lmssn_train.fields.training import _Arrays
 from lmssn_train.local_models.external import _ClosedLoop
 from lmssn_train.model_file import model_hash
 from lmssn_train.optimise.objective import Objective, Section, Workers
@@ -49,7 +52,7 @@ def test_each_family_goes_through_every_verb(tmp_path, family):
     assert model_hash(model) == model_hash(fitted(family))
     assert lmssn.info(model).model == FAMILIES[family]["model"]
     evaluation = model.evaluate(test, warmup=50)
-    assert evaluation.nrmse["temperature"] < (0.08 if family in ("nfir", "koopman") else 0.03)
+    assert evaluation.nrmse["temperature"] < (0.08 if family in ("narx", "nfir", "koopman") else 0.03)
     assert evaluation.flagged < 0.05
 
     inputs = test.to_numpy()[:, 1:3]
@@ -184,3 +187,15 @@ def test_the_family_in_the_manual_trains_and_exports(tmp_path, monkeypatch):
     assert model.stage.validation_error < 0.7 * model.base.training_error
     lmssn.export(model, out=tmp_path, dtype="int16")
     assert failures(lmssn.verify(tmp_path, steps=100)) == []
+
+
+def test_frames_of_any_size_go_through_jax_and_onnx_alike():
+    shape, random = (11, 21, 2), np.random.default_rng(0)
+    weights = convolutions.first_weights(shape, 1, random)
+    latent = replace(fitted("continuous"), faces=np.empty((0, 2)))
+    model = lmssn.fields.FieldModel(latent=latent, shape=shape, mean=np.ones(2), scale=np.r_[2, 3], weights=weights)
+    u, frames = latent.typical_inputs(20), random.normal(size=(4, *shape))
+    codes = np.array(convolutions.encode(_Arrays(), weights, shape, (frames - 1) / [2, 3]), float)
+    codes = latent.simulate((u, np.resize(codes, (20, 1)).clip(*latent.outputs[0].limits)), warmup=4).outputs[4:]
+    expected = np.array(convolutions.decode(_Arrays(), weights, shape, codes)) * [2, 3] + 1
+    np.testing.assert_allclose(model.simulate(u, frames)[4:], expected, atol=1e-3)

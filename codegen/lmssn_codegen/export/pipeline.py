@@ -1,6 +1,6 @@
 """Export, stage by stage."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,12 +28,14 @@ def export_program(
     records: Sequence[Array],
     generated: bool,
     initialiser: Program | None = None,
+    beside: Mapping[str, bytes] | None = None,
     like: Path | None = None,
     protected: Sequence[Path] = (),
 ) -> Manifest:
     """Compile a step program into `folder`. Its error is measured on `records` of physical inputs.
 
     An `initialiser` sets its states from samples of the inputs, followed by as many of the outputs.
+    `beside` are further files for the folder.
     """
     check_name(options.name)
     earlier = read_export(like)[1] if like else None
@@ -52,7 +54,7 @@ def export_program(
     if earlier and _structure(compiled) != _structure(earlier):
         raise InputError(OTHER_STRUCTURE)
 
-    files = text_files(lowered, options, model_hash)
+    files = text_files(lowered, options, model_hash) | dict(beside or {})
     files[f"{name}_program.json"] = to_json(compiled)
     if lowered.initialiser:
         files[f"{name}_initialise.onnx"] = step_model(lowered.initialiser, f"{name}_initialise").SerializeToString()

@@ -11,7 +11,7 @@ _BATCH = 2048
 _RESULTS = ["y", "next_state", "status"]
 
 
-def _session(model: bytes, optimise: bool) -> Any:
+def session(model: bytes, optimise: bool) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -24,15 +24,15 @@ def _session(model: bytes, optimise: bool) -> Any:
 
 def run_steps(model: bytes, inputs: Array, states: Array, *, optimise: bool) -> Trace:
     """Take one step from each of the given states. If all agree with a free run, so would a free run of the model."""
-    session = _session(model, optimise)
+    runner = session(model, optimise)
     batches = (slice(start, start + _BATCH) for start in range(0, len(inputs), _BATCH))
-    parts = [session.run(None, {"u": inputs[rows], "state": states[rows]}) for rows in batches]
-    results = dict(zip((each.name for each in session.get_outputs()), zip(*parts, strict=True), strict=True))
+    parts = [runner.run(None, {"u": inputs[rows], "state": states[rows]}) for rows in batches]
+    results = dict(zip((each.name for each in runner.get_outputs()), zip(*parts, strict=True), strict=True))
     results.setdefault("y", (inputs[:, :0],))  # an initialiser has none
     return Trace(*(np.concatenate(results[name]) for name in _RESULTS))
 
 
 def run_sequence(model: bytes, inputs: Array, state: Array, *, optimise: bool = True) -> Trace:
     """Run a whole-sequence model freely. The trace holds the last state only."""
-    outputs, last, status = _session(model, optimise).run(_RESULTS, {"u": inputs[:, None], "state": state[None]})
+    outputs, last, status = session(model, optimise).run(_RESULTS, {"u": inputs[:, None], "state": state[None]})
     return Trace(outputs[:, 0], last, status[:, 0])

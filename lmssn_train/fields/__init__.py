@@ -1,0 +1,1 @@
+"""Models of sequences of 2-D fields: convolutions around a subspace encoder."""
