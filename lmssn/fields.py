@@ -73,7 +73,7 @@ def fit(data: Any, *, codes: int = 4, steps: int = 3000, out: PathLike | None = 
         raise InputError(f"{name} does not apply to a field model")
     limits.check("codes", codes, limits.OUTPUTS)
     limits.check("cells along a side of a frame", max(records[0][1].shape[1:]), limits.FRAME_SIDE)
-    settings = {"model": "subnet", "order": codes + 2, "history": 4, "delays": {}} | options
+    settings: dict[str, Any] = {"model": "subnet", "order": codes + 2, "history": 4, "delays": {}} | options
     seed = checked(FitOptions, {"model": "subnet", "steps": steps, "order": codes, "seed": options.get("seed")}).seed
     with neural_extra("a field model"):
         from lmssn_train.fields.training import train

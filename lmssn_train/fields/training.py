@@ -44,7 +44,7 @@ class _Arrays:
         return x.reshape(-1, *split).transpose(0, *(axis + 1 for axis in axes)).reshape(-1, *shape)
 
     def fit(self, x: Any, rows: int, columns: int) -> Any:
-        return jax.lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), (0, rows, 0), (0, columns, 0), (0, 0, 0)])
+        return jax.lax.pad(x, x.dtype.type(0), [(0, 0, 0), (0, rows, 0), (0, columns, 0), (0, 0, 0)])
 
 
 def train(
@@ -54,7 +54,7 @@ def train(
     seed: int,
     fit_latent: Callable[[list[tuple[Array, Array]]], Identified],
 ) -> Fields:
-    """A record is inputs (samples, inputs) and frames (samples, rows, columns, channels). Every fifth block is held out."""
+    """A record is inputs (samples, inputs) and frames (samples, rows, columns, channels). A fifth is held out."""
     inputs, frames = (np.concatenate(part, dtype=np.float32) for part in zip(*records, strict=True))
     mean, scale = frames.mean(axis=(0, 1, 2), dtype=float), frames.std(axis=(0, 1, 2), dtype=float)
     frames, shape, ops = ((frames - mean) / scale).astype(np.float32), frames.shape[1:], _Arrays()

@@ -14,7 +14,7 @@ Row = tuple[tuple[int, ...], Array]  # the signals that a row has weights for, a
 
 
 def equations(model: Lmssn, builder: Builder, z: Value) -> list[Value]:
-    """Each element of x(k+1) and of y(k). A state equation gives its state's change, which keeps slow states accurate."""
+    """Each element of x(k+1) and of y(k). A state equation gives the change, which keeps slow states accurate."""
     z = z.named("z")
     blended = [network for network in model.networks if len(network.local_models) > 1]
     incremental, local_rows, linear_rows = _rows(model)

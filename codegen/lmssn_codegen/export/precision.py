@@ -124,9 +124,8 @@ def with_initialiser(lowered: Lowered, real: Program, options: ExportOptions, ea
     if not lowered.program.is_integer:
         return replace(lowered, initialiser=FloatLowering(real, options.dtype).run())
     wide = {node.section for node in real.nodes if node.op != "state"} | set(lowered.layout.wide)
-    lowering = FixedLowering(
-        real, options.dtype, wide=wide, spare=int(options.calibratable), replay=earlier and earlier.of_initialiser
-    )
+    replay = earlier.of_initialiser if earlier else None
+    lowering = FixedLowering(real, options.dtype, wide=wide, spare=int(options.calibratable), replay=replay)
     prove(program := lowering.run())
     layout = replace(lowered.layout, of_initialiser=lowering.decisions)
     return replace(lowered, layout=layout, initialiser=program)

@@ -132,7 +132,7 @@ class Builder:
 
     @classmethod
     def setting(cls, program: Program, inputs: Sequence[Port]) -> tuple["Builder", dict[str, Value]]:
-        """Begin a program that sets the states of another; also returns those by name. Its first inputs are the same."""
+        """Begin a program that sets another's states, and return those by name. Its first inputs are the same."""
         builder = cls(inputs)
         for state in program.states:
             builder._states[len(builder.nodes)] = replace(state, node=len(builder.nodes), next=len(builder.nodes))
