@@ -1,4 +1,4 @@
-"""Error, size and time on the public benchmarks, beside jax-sysid and PyTorch. See docs/benchmarks.md."""
+"""Error, size and time on the public benchmarks, beside jax-sysid, PyTorch and deepSI. See docs/benchmarks.md."""
 
 import argparse
 import pickle
@@ -13,19 +13,25 @@ import numpy as np
 import environments
 import lmssn
 from cases import CASES
+from lmssn_train.encoders.sections import Joined, usable_starts
+from lmssn_train.encoders.truncated import adam, truncated_error
+from lmssn_train.optimise.objective import Section
+from lmssn_train.optimise.schedule import Schedule
 
 PEERS = {
     "jax-sysid": ("jax-sysid", "jax_sysid_fit.py"),
     "PyTorch GRU": ("pytorch", "pytorch_fit.py", "gru"),
     "PyTorch LSTM": ("pytorch", "pytorch_fit.py", "lstm"),
+    "deepSI": ("pytorch", "deepsi_fit.py"),
 }
-LEAST_PEER_SECONDS, GRU_SECONDS = 20, 240
+USUAL_PEERS, LEAST_PEER_SECONDS = ("jax-sysid", "PyTorch GRU", "PyTorch LSTM"), 20
 
 
-def ours(case, out):
+def ours(case, out, seed):
     """Times the whole command."""
     options = {"inputs": case.inputs, "outputs": case.outputs, "order": case.order, "out": out, **case.options}
-    words = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    words = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items() if value]
+    words += [f"--seed={seed}"]
     words += [f"--validation={file}" for file in case.validation]
     began, used = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run(
@@ -39,6 +45,17 @@ def ours(case, out):
         model.parameters,
         f"{seconds:.1f} ({cpu:.0f} CPU)",
     )
+
+
+def adam_speed(case, model):
+    """Steps per CPU second, on the case's sections and batches. The first round compiles, and is not timed."""
+    samples = lmssn.read(case.training[0], f"{case.inputs},{case.outputs}").to_numpy()[:, -2:]
+    records, length = [Section.of(*np.hsplit(samples / samples.std(axis=0), 2))], case.options["sequence"]
+    error, starts = truncated_error(model, length), usable_starts(records, model.window, length)
+    schedule = Schedule(2000, case.options["learning-rate"], np.inf, rounds=10)
+    rounds = adam(error, model.parameters, Joined.of(records), starts, schedule, case.options["batch"], 0)
+    times = [time.process_time() for _ in rounds]
+    return f"{schedule.steps / np.diff(times).mean():.0f} steps per CPU second"
 
 
 def peer(name, case, seconds, work):
@@ -62,10 +79,10 @@ def peer(name, case, seconds, work):
     command = [environments.programs(work, environment) / "python", Path(__file__).with_name("peers") / script]
     files = work / "data.pickle", work / "result.pickle"
     subprocess.run([*command, *arguments, str(seconds), *files], check=True, capture_output=True)
-    simulated, size, taken = pickle.loads(files[1].read_bytes())
+    simulated, size, taken, *notes = pickle.loads(files[1].read_bytes())
     runs = (np.ravel(run) * scale[-1] + mean[-1] for run in simulated)
     errors = [np.concatenate([(record[:, -1] - next(runs))[case.warmup :] for record in test]) for test in tests]
-    return [case.scale * np.sqrt(np.mean(each**2)) for each in errors], size, f"{taken:.0f}"
+    return [case.scale * np.sqrt(np.mean(each**2)) for each in errors], size, "; ".join([f"{taken:.0f}", *notes])
 
 
 def row(case, tool, errors, size, seconds):
@@ -88,9 +105,12 @@ def main():
         case = CASES[name](arguments.data, work)
         row(f"{name} {case.unit}".strip(), "target", case.targets, "", case.seconds or "")
         if arguments.tools != "peers":
-            row("", "lmssn", *ours(case, work / f"{name}.json"))
-        budgets = {} if case.options else dict.fromkeys(PEERS, max(case.seconds, LEAST_PEER_SECONDS))
-        for tool, seconds in ({"PyTorch GRU": GRU_SECONDS} if name == "bosch-gru" else budgets).items():
+            for seed in range(case.seeds):
+                row("", "lmssn" + f", seed {seed}" * (case.seeds > 1), *ours(case, work / f"{name}.json", seed))
+            if "deepSI" in case.peers:
+                row("", "lmssn, Adam alone", [], "", adam_speed(case, lmssn.load(work / f"{name}.json").dynamics))
+        usual = {} if case.options else dict.fromkeys(USUAL_PEERS, max(case.seconds, LEAST_PEER_SECONDS))
+        for tool, seconds in (usual | case.peers).items():
             if arguments.tools != "lmssn":
                 row("", tool, *peer(tool, case, seconds, work))
 

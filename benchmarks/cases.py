@@ -23,7 +23,9 @@ class Case:
     scale: float = 1.0  # from the files' unit to `unit`
     warmup: int = 50
     test_columns: dict[str, str] = field(default_factory=dict)
-    options: dict[str, str] = field(default_factory=dict)
+    options: dict[str, object] = field(default_factory=dict)
+    peers: dict[str, float] = field(default_factory=dict)  # their seconds, where `options` asks for another family
+    seeds: int = 1  # of several, the median counts
 
 
 def bosch(data, _):
@@ -91,7 +93,8 @@ def bouc_wen_lolimot(data, scratch):
 
 def bosch_gru(data, scratch):
     """Its time is CPU time, and its limit half of PyTorch's."""
-    return replace(bosch(data, scratch), order=35, targets=[0.090], seconds=None, options={"model": "gru"})
+    changes = {"options": {"model": "gru"}, "peers": {"PyTorch GRU": 240}}
+    return replace(bosch(data, scratch), order=35, targets=[0.090], seconds=None, **changes)
 
 
 def bouc_wen_lstm(data, scratch):
@@ -100,6 +103,33 @@ def bouc_wen_lstm(data, scratch):
     options = {"model": "lstm", "units": "30,30,30"}
     changes = {"training": records[:7], "validation": records[7:], "targets": [59.8, 28.0], "options": options}
     return replace(hysteresis(data, scratch), order=None, seconds=None, **changes)
+
+
+def bouc_wen_ssnn(data, scratch):
+    case = hysteresis(data, scratch)
+    tests = {"multisine": case.tests["multisine"]}
+    return replace(case, tests=tests, targets=[7.14], seconds=60, options={"model": "ssnn"})
+
+
+def wiener_hammerstein_subnet(data, scratch):
+    options = {"model": "subnet", "hidden": 15, "history": 50, "sequence": 80, "batch": 1024, "learning-rate": 0.001}
+    changes = {"options": options | {"time-limit": 580}, "peers": {"deepSI": 180}}
+    return replace(wiener_hammerstein(data, scratch), targets=[0.26], seconds=600, **changes)
+
+
+def tanks_subnet(data, scratch):
+    options = {"model": "subnet", "continuous": True}
+    return replace(tanks(data, scratch), targets=[0.35], seconds=None, options=options, seeds=5)
+
+
+def silverbox_koopman(data, scratch):
+    case, options = silverbox(data, scratch), {"model": "koopman", "lifted": 20}
+    tests = {name: files for name, files in case.tests.items() if name != "arrow"}
+    return replace(case, tests=tests, targets=[0.35, 0.35], seconds=None, options=options)
+
+
+def silverbox_pnlss(data, scratch):
+    return replace(silverbox_lolimot(data, scratch), targets=[0.30], seconds=15, options={"model": "pnlss"})
 
 
 CASES = {
@@ -114,4 +144,9 @@ CASES = {
     "bouc-wen-lolimot": bouc_wen_lolimot,
     "bosch-gru": bosch_gru,
     "bouc-wen-lstm": bouc_wen_lstm,
+    "bouc-wen-ssnn": bouc_wen_ssnn,
+    "wiener-hammerstein-subnet": wiener_hammerstein_subnet,
+    "tanks-subnet": tanks_subnet,
+    "silverbox-koopman": silverbox_koopman,
+    "silverbox-pnlss": silverbox_pnlss,
 }

@@ -3,7 +3,11 @@
 import subprocess
 import venv
 
-PACKAGES = {"pytorch": ["torch==2.13.0", "numpy"], "jax-sysid": ["jax-sysid==1.0.6"], "emx": ["emx-onnx-cgen==1.4.0"]}
+PACKAGES = {
+    "pytorch": ["torch==2.13.0", "deepSI==0.4.4"],
+    "jax-sysid": ["jax-sysid==1.0.6"],
+    "emx": ["emx-onnx-cgen==1.4.0"],
+}
 
 
 def programs(folder, peer):
