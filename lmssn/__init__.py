@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from lmssn.data import frequency_response, read
     from lmssn.demonstration import demo
     from lmssn.describing import info
+    from lmssn.exciting import excite
     from lmssn.fitting import fit
     from lmssn.importing import import_onnx
     from lmssn.model import Model, evaluate, load, select, simulate
     from lmssn.reporting import report
+    from lmssn.searching import search
 
 __all__ = [
     "CheckError",
@@ -26,6 +28,7 @@ __all__ = [
     "analysis",
     "demo",
     "evaluate",
+    "excite",
     "export",
     "fields",
     "fit",
@@ -36,18 +39,24 @@ __all__ = [
     "plots",
     "read",
     "report",
+    "search",
     "select",
     "simulate",
     "verify",
 ]
 
-_MODULES = {"export": "compiling", "verify": "compiling", "read": "data", "frequency_response": "data"}
-_MODULES |= {
+_MODULES = {
     "demo": "demonstration",
-    "info": "describing",
+    "excite": "exciting",
+    "export": "compiling",
     "fit": "fitting",
-    "report": "reporting",
+    "frequency_response": "data",
     "import_onnx": "importing",
+    "info": "describing",
+    "read": "data",
+    "report": "reporting",
+    "search": "searching",
+    "verify": "compiling",
 }
 
 

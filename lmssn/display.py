@@ -104,6 +104,22 @@ def _report(result: Any) -> Iterator[str]:
     yield from (f"  {finding.level:<8}{finding.text}" for finding in result.verdict.findings)
 
 
+def _search(result: Any) -> Iterator[str]:
+    header = "", "model", "parameters", "format", "validation NRMSE", "instructions", "flash", "cost is"
+    rows = (
+        ("*" * (each == result.winner), *list(vars(each).values())[:6], "measured" if each.measured else "estimated")
+        for each in result.front
+    )
+    yield from _table(header, rows)
+    yield f"* is the best of {result.trials} trials within the budget. Instructions are not cycles."
+    yield f"It is {result.model}; {result.export} is equal to the bit on {result.verification.target}."
+
+
+def _excitation(result: Any) -> Iterator[str]:
+    yield f"{result['rows']} samples of the kind {result['kind']}"
+    yield from _table(("input", "from", "to"), ((name, *ends) for name, ends in result["reached"].items()))
+
+
 def _demo(result: Any) -> Iterator[str]:
     def quoted(path: Path) -> str:
         return shlex.quote(str(path))
@@ -126,3 +142,4 @@ def _demo(result: Any) -> Iterator[str]:
 
 _VERBS = {"demo": _demo, "simulate": _simulation, "evaluate": _evaluation, "export": _export, "verify": _verification}
 _VERBS |= dict.fromkeys(["fit", "import", "info", "select"], _model) | {"report": _report}
+_VERBS |= {"search": _search, "excite": _excitation}

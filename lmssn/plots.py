@@ -3,13 +3,14 @@
 Those that need data take the result of `Model.compare`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from lmssn import analysis
 from lmssn.model import Model
@@ -188,4 +189,26 @@ def poles(model: Model) -> Figure:
     reach = max(0.05, 1.15 * np.abs(found - 1).max())
     ax.set(xlabel="real part", ylabel="imaginary part", aspect="equal")
     ax.set(xlim=(max(1 - reach, -1.1), 1 + reach / 4), ylim=(-min(0.65 * reach, 1.1), min(0.65 * reach, 1.1)))
+    return figure
+
+
+@_styled
+def front(candidates: Sequence[Any], best: Sequence[Any], winner: Any, budget: Any) -> Figure:
+    """Validation error against instructions and against flash, for the candidates of a search."""
+    figure, axes = _panels(2, 2, 3.6)
+    costs = (
+        ("instructions", "instructions per step (not cycles)", budget.max_instructions),
+        ("flash", "bytes of flash", budget.max_flash),
+    )
+    for ax, (cost, label, limit) in zip(axes, costs, strict=True):
+        styles = [(candidates, ".", "#bbbbbb", 3, "tried"), (best, "o", _MODEL, 4, "front")]
+        for points, marker, colour, size, name in styles + [([winner], "*", "#c5321f", 13, "winner")] * bool(winner):
+            x, y = ([getattr(each, part) for each in points] for part in (cost, "error"))
+            ax.loglog(x, y, marker, color=colour, markersize=size, label=name)
+        if limit:
+            ax.axvline(limit, color=_MEASURED, linestyle="--", label="budget")
+        ax.set(xlabel=f"{label} on {budget.target}", ylabel="validation NRMSE")
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
+    axes[0].legend()
     return figure

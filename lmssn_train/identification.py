@@ -32,6 +32,7 @@ def identify(
     options: FitOptions,
     start: Identified | None,
     began: float,
+    threads: int | None = None,
 ) -> Identified:
     """`start` is a model to go on from. The time limit counts from `began`, a reading of `time.monotonic`."""
     order = start.order if start else (options.order_counts_states and options.order) or 1
@@ -52,7 +53,7 @@ def identify(
     _refuse_duplicates(statistics.correlation, inputs, records[0].label)
     _check_amount(data, order, records[0].label)
     warnings = _excitation_warnings(data.records, inputs)
-    with Workers.started() as workers:
+    with Workers.started(threads) as workers:
         resumed = (start.stage, tuple(signal.delay for signal in start.inputs)) if start else None
         job = Job(data, options, names, workers, began, resumed)
         outcome: Outcome = resolve_name(FAMILIES[options.model].IDENTIFY)(job)
@@ -73,6 +74,7 @@ def identify(
         "options": TypeAdapter(FitOptions).dump_python(options, mode="json", exclude_defaults=True),
         "selection": outcome.selection,
         "stopped": job.stopped,
+        "sound": outcome.sound,
         "warnings": warnings,
     }
     return Identified(

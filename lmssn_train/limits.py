@@ -16,6 +16,7 @@ HISTORY = 1_000  # past samples that an encoder or a regressor holds
 FRAME_SIDE = 1_024
 DEGREE = 9
 SUBSTEPS = 16
+DESIGNED_VALUES, LEVELS = 50_000_000, 50_000  # of a test signal; levels where a model chooses them
 
 
 def check(what: str, count: float, limit: int) -> None:

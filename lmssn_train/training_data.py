@@ -33,10 +33,9 @@ class TrainingData:
 
     def fold(self, number: int) -> "TrainingData":
         """Hold out every fifth block. The simulation runs on through them, so they need no initial state."""
-        blocks, start = FOLDS * int(np.clip(self.samples // 2000, 2, 4)), 0
         kept, held = [], []
-        for record in self.records:
-            out = np.arange(start, start := start + len(record)) * blocks // self.samples % FOLDS == number
+        for record, blocks in zip(self.records, blocks_of([*map(len, self.records)]), strict=True):
+            out = blocks % FOLDS == number
             out[: warmup(record)] = False
             kept.append(record.only(~out))
             held.append(record.only(out))
@@ -66,6 +65,13 @@ class TrainingData:
             sections += [record[start:stop] for start, stop in pairwise(edges)]
             origins += [(number, start) for start in edges[:-1]]
         return sections, np.array(origins)
+
+
+def blocks_of(lengths: Sequence[int]) -> list[Array]:
+    """For records of these lengths, the block that each sample is in. There are 10 to 20 over all records."""
+    samples = sum(lengths)
+    count = FOLDS * int(np.clip(samples // 2000, 2, 4))
+    return np.split(np.arange(samples) * count // samples, np.cumsum(lengths)[:-1])
 
 
 def warmup(record: Section) -> int:

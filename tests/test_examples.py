@@ -62,3 +62,8 @@ def test_nox_families(example):
     results = example("nox_families.py", "--quick")["results"]
     assert all(max(errors) < 0.3 for errors, _ in results.values())
     assert 3 * results["LMSSN"][1].worst_instructions < results["GRU"][1].worst_instructions
+
+
+def test_excitation(example):
+    results = example("excitation.py")["results"]
+    assert np.mean(results["state-filling"]) < np.mean(results["APRBS"])

@@ -67,7 +67,7 @@ def environment() -> Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    filters = comment, c_string, a2l_string, cell, initialiser, number, type_range
+    filters = one_line, comment, c_string, a2l_string, cell, initialiser, number, type_range
     jinja.filters |= {function.__name__: function for function in filters}
     jinja.filters["dimensions"] = lambda values: "".join(f"[{size}]" for size in values.shape)
     jinja.filters["file_name"] = lambda label: Path(label).name

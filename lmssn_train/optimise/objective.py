@@ -88,9 +88,8 @@ class Workers:
 
     @classmethod
     @contextmanager
-    def started(cls) -> Iterator["Workers"]:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        with threadpool_limits(1), ThreadPoolExecutor(min(cores, _BATCHES)) as pool:
+    def started(cls, threads: int | None = None) -> Iterator["Workers"]:
+        with threadpool_limits(1), ThreadPoolExecutor(threads or min(len(usable_cores()), _BATCHES)) as pool:
             yield cls(pool)
 
     def map(self, job: Callable[[list[int]], Result], batches: list[list[int]]) -> list[Result]:
@@ -101,6 +100,10 @@ class Workers:
                 return job(batch)
 
         return list(self.pool.map(quietly, batches) if len(batches) > 1 else map(quietly, batches))
+
+
+def usable_cores() -> list[int]:
+    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 class Objective:

@@ -10,7 +10,8 @@ LONGEST_NAME = 25  # the external names then differ within their first 31 charac
 
 # NAME.h must not hide a header that the export or its users include.
 _HEADERS = """assert complex ctype errno features fenv float inttypes iso646 limits locale math setjmp signal stdarg
-stdbool stddef stdint stdio stdlib string strings tgmath time wchar wctype std_types lmssn_fixed lmssn_float"""
+stdbool stddef stdint stdio stdlib string strings tgmath time wchar wctype std_types lmssn_fixed lmssn_float
+lmssn_fmi2 fmi2functions"""
 
 
 def identifier(text: str) -> str:

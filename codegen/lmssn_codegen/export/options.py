@@ -24,3 +24,4 @@ class ExportOptions:
     calibratable: bool = False
     autosar: bool = False
     compact_onnx: bool = False
+    fmu: bool = False

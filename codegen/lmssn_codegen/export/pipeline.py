@@ -7,6 +7,7 @@ from pathlib import Path
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.onnx_graph import sequence_model, step_model
 from lmssn_codegen.errors import InputError
+from lmssn_codegen.export.fmu import fmu
 from lmssn_codegen.export.interface import with_formats, with_output_limits
 from lmssn_codegen.export.manifest import MANIFEST, Compiled, Manifest, digest, read_export, to_json, write_folder
 from lmssn_codegen.export.names import check_name
@@ -46,15 +47,14 @@ def export_program(
     lowered = lower(formatted, reference, options, earlier.layout if earlier else None)
     if initialiser:
         lowered = with_initialiser(lowered, initialiser, options, earlier.layout if earlier else None)
-    program, name, compiled = (
-        lowered.program,
-        options.name,
-        Compiled(lowered.program, lowered.layout, lowered.initialiser),
-    )
+    program, name = lowered.program, options.name
+    compiled = Compiled(program, lowered.layout, lowered.initialiser)
     if earlier and _structure(compiled) != _structure(earlier):
         raise InputError(OTHER_STRUCTURE)
 
     files = text_files(lowered, options, model_hash) | dict(beside or {})
+    if options.fmu:
+        files[f"{name}.fmu"] = fmu(program, options, files, model_hash)
     files[f"{name}_program.json"] = to_json(compiled)
     if lowered.initialiser:
         files[f"{name}_initialise.onnx"] = step_model(lowered.initialiser, f"{name}_initialise").SerializeToString()

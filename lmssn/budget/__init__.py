@@ -1,0 +1,1 @@
+"""The search for the most accurate model within the budget of an ECU."""

@@ -1,0 +1,131 @@
+"""The candidates of a search: which of them the emulator confirms, and the front of error against cost."""
+
+import io
+import logging
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from lmssn import plots
+from lmssn.budget.journal import Journal
+from lmssn.compiling import export
+from lmssn.model import Model, load
+from lmssn.results import write_csv
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.errors import CheckError
+from lmssn_codegen.files import write_atomically
+from lmssn_codegen.verification.verifier import Verification, verify_export
+from lmssn_train.analysis.settling import is_sound
+from lmssn_train.model import standardised
+from lmssn_train.search.line import VICINITY
+
+log = logging.getLogger("lmssn")
+
+_DOUBT = 1.3  # the factor by which an estimate may be too high
+_DOUBT_ONCE_MEASURED = 1.04  # and once a like candidate has been measured
+_MOST_MEASURED = 12  # after so many, estimates get no benefit of the doubt
+_SAMPLES = 20_000  # of the validation data, on which an export's error is measured
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: str  # in words
+    parameters: int
+    dtype: str
+    error: float  # on the validation data, in standard deviations of the outputs
+    instructions: int  # in the worst step; not cycles
+    flash: int  # bytes
+    measured: bool  # in the emulator; if not, both are estimates
+    trial: str  # its model is a size of trials/TRIAL.model.json
+
+
+class Candidates:
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self.options = journal, journal.options
+        self.all = [
+            Candidate(result.trial.label, **vars(size), measured=False, trial=key)
+            for key, result in sorted(journal.results.items())
+            for size in result.sizes
+        ]
+
+    def model(self, candidate: Candidate) -> Model:
+        return load(self.journal.model_path(candidate.trial)).at_size(candidate.parameters)
+
+    def winner(self) -> Candidate | None:
+        """Measure the most accurate candidates that may keep within the budget, until one does."""
+        shortfalls: dict[tuple[str, str], list[float]] = {}  # measured over estimated load, by family and format
+        for candidate in self._ranked():
+            seen = shortfalls.setdefault((self.journal.results[candidate.trial].trial.family, candidate.dtype), [])
+            doubt = _DOUBT_ONCE_MEASURED / np.median(seen) if seen else _DOUBT
+            if self.options.load(candidate) > doubt / (_DOUBT if len(seen) >= _MOST_MEASURED else 1):
+                continue
+            place = self.all.index(candidate)
+            try:
+                self.all[place] = measured = self._measured(candidate)
+            except CheckError as error:
+                log.info("%s in %s is left out: %s", candidate.model, candidate.dtype, error)
+                del self.all[place]
+                continue
+            if self.options.load(measured) <= 1:
+                return measured
+            seen.append(self.options.load(measured) / self.options.load(candidate))
+        return None
+
+    def _ranked(self) -> Iterator[Candidate]:
+        """Of those that are as good as the best one left, the cheapest comes first."""
+        left = sorted((each for each in self.all if self.options.load(each) <= _DOUBT), key=lambda each: each.error)
+        while left:
+            tied = [each for each in left if each.error <= VICINITY * left[0].error]
+            yield from sorted(tied, key=lambda each: each.instructions)
+            left = left[len(tied) :]
+
+    def _measured(self, candidate: Candidate) -> Candidate:
+        model = self.model(candidate)
+        inputs = standardised(np.vstack(self._inputs(candidate)), model.inputs)
+        if model.provenance["sound"] and not is_sound(model.stage, inputs):
+            raise CheckError("at this size it does not settle")
+        with tempfile.TemporaryDirectory() as folder:
+            cost = self.exported(candidate, Path(folder), onnx=False).cost
+        assert cost is not None
+        log.info(
+            "measured %s in %s: %d instructions, %d bytes",
+            candidate.model,
+            candidate.dtype,
+            cost.worst_instructions,
+            cost.flash,
+        )
+        return replace(candidate, instructions=cost.worst_instructions, flash=cost.flash, measured=True)
+
+    def exported(self, candidate: Candidate, folder: Path, *, onnx: bool = True) -> Verification:
+        """Raises CheckError unless the export is accurate and verified."""
+        options, inputs = self.options, self._inputs(candidate)
+        export(self.model(candidate), inputs, out=folder, dtype=candidate.dtype, name=options.name)
+        records = [("validation data", each) for each in inputs]
+        verification = verify_export(folder, records, target=options.target, cc=options.cc, onnx=onnx)
+        for check in verification.checks:
+            if check.outcome != "passed":
+                raise CheckError(f"{check.name}: {check.detail}")
+        return verification
+
+    def _inputs(self, candidate: Candidate) -> list[Array]:
+        records = self.journal.problem.without(self.journal.results[candidate.trial].trial.without).validation
+        records = records[:: 1 + len(records) // 20]
+        return [record.inputs[: _SAMPLES // len(records)] for record in records]
+
+    def front(self, winner: Candidate | None) -> list[Candidate]:
+        """The winner, and those that no other beats in error and in instructions, cheapest first."""
+        front, lowest = [], np.inf
+        for candidate in sorted(self.all, key=lambda each: (each.instructions, each.error)):
+            if candidate.error < lowest or candidate == winner:
+                front.append(candidate)
+            lowest = min(lowest, candidate.error)
+        return front
+
+    def write(self, front: Sequence[Candidate], winner: Candidate | None, folder: Path) -> None:
+        columns = {field.name: np.array([getattr(each, field.name) for each in front]) for field in fields(Candidate)}
+        write_csv(folder / "front.csv", columns | {"winner": np.array([each == winner for each in front])})
+        plots.front(self.all, front, winner, self.options).savefig(image := io.BytesIO(), format="png", dpi=130)
+        write_atomically({folder / "front.png": image.getvalue()})

@@ -1,0 +1,99 @@
+"""Which trials to run: small models of each family, then variants of the best, then the best few at full size."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from importlib.util import find_spec
+from itertools import chain, zip_longest
+from math import inf
+
+from lmssn.budget.options import SearchOptions
+from lmssn.budget.trial import Result, Trial
+
+Runner = Callable[[Iterable[Trial], float], list[Result]]  # until a share of the time limit
+
+_SPLITS, _STEPS = 4, 1000  # while screening: of local models, and of Adam
+_VARIANTS = ({"structure": "mimo"}, {"partition": "orthogonal"}, {"structure": "miso-affine"}, {"partition": "lolimot"})
+_FINALISTS, _SEEDS = 4, 3
+_HOPELESS = 1.3  # a screened error this many times the best ends a candidate
+_HARMLESS = 1.02  # an input may go if the error without it is within this factor
+_SLACK = 1.15  # local models grow this far past the budget, since its use is only estimated
+_MOST_PARAMETERS, _MOST_UNITS = 600, 32
+
+
+class Plan:
+    def __init__(self, options: SearchOptions, inputs: list[str]) -> None:
+        self.options, self.inputs = options, inputs
+
+    def run(self, runner: Runner) -> None:
+        screened = runner(self._first(), 0.22)
+        if base := min((each for each in screened if each.trial.family == "lmssn"), key=self._score, default=None):
+            screened += (variants := runner(self._variants(base), 0.42))
+            screened += runner(self._combined(base, variants), 0.48)
+        runner(self._finalists(screened), 0.9)
+
+    def _score(self, result: Result) -> float:
+        """The lowest error within the budget. Past it, an error counts for more, as the model would have to shrink."""
+        return min((size.error * max(1, self.options.load(size)) ** 2 for size in result.sizes), default=inf)
+
+    def _first(self) -> Iterator[Trial]:
+        """The families take turns, so that a short search sees each."""
+        orders, neural = self.options.orders, bool(find_spec("jax"))
+        ladders = {
+            "lmssn": [{"order": order, "max_splits": _SPLITS} for order in orders],
+            "gru": [{"units": units, "steps": _STEPS} for units in (4, 10)] * neural,
+            "narx": [{"order": order, "max_splits": _SPLITS} for order in orders[:1]],
+            "ssnn": [{"order": order, "hidden": 4} for order in orders[:1]],
+            "lstm": [{"units": 4, "steps": _STEPS}] * neural,
+            "pnlss": [{"order": order, "degree": 2} for order in orders[:1]],
+        }
+        families = self.options.families
+        rungs = ([Trial({"model": name, **each}) for each in ladders[name]] for name in ladders if name in families)
+        local, *others = rungs
+        return filter(None, chain(*zip_longest(local, filter(None, chain(*zip_longest(*others))))))
+
+    def _variants(self, base: Result) -> Iterator[Trial]:
+        """One change each, with as many parameters as the base."""
+        size = max((each.parameters for each in base.sizes if self.options.load(each) <= _SLACK), default=None)
+        same = base.trial.changed(delays=base.delays, max_splits=None if size else _SPLITS, max_parameters=size)
+        yield from (same.changed(**variant) for variant in _VARIANTS[:2])
+        yield from (_without(same, (name,)) for name in self.inputs if len(self.inputs) > 1)
+        yield from (same.changed(**variant) for variant in _VARIANTS[2:])
+        yield from [same.changed(delays={})] * bool(base.delays)
+
+    def _combined(self, base: Result, variants: list[Result]) -> Iterator[Trial]:
+        """The best form without the inputs that seem to be of no use, one more each time."""
+        useful = sorted(
+            (each for each in variants if self._score(each) < _HARMLESS * self._score(base)), key=self._score
+        )
+        idle = [name for each in useful for name in each.trial.without][: len(self.inputs) - 1]
+        for best in useful[:1]:
+            form = next((each for each in useful if not each.trial.without), best).trial
+            for count in sorted({len(idle), (len(idle) + 1) // 2} - {0}):
+                yield _without(form, tuple(name for name in self.inputs if name in idle[:count]))
+
+    def _finalists(self, screened: list[Result]) -> list[Trial]:
+        """Growth is greedy, so the two best also get other seeds."""
+        ranked = sorted({id(each): each for each in screened if each.sizes}.values(), key=self._score)
+        hopeful = [each for each in ranked if self._score(each) <= _HOPELESS * self._score(ranked[0])]
+        outsider = [each for each in hopeful if each.trial.family != ranked[0].trial.family][:1]
+        finalists = [self._full_size(each) for each in hopeful[:_FINALISTS] + outsider]
+        return finalists + [trial.changed(seed=seed) for seed in range(1, _SEEDS) for trial in finalists[:2]]
+
+    def _full_size(self, result: Result) -> Trial:
+        trial, load = replace(result.trial, screening=False), self.options.load
+        cheapest = {size.parameters: load(size) for size in sorted(result.sizes, key=load, reverse=True)}
+        (few, low), (many, high) = min(cheapest.items()), max(cheapest.items())
+        if trial.family in ("lmssn", "narx"):
+            room = few + (_SLACK - low) * (many - few) / (high - low) if high > low else _SLACK * many / (high or 1e-9)
+            most = int(min(max(room, few), _MOST_PARAMETERS)) if high else None
+            return trial.changed(max_splits=None, max_parameters=most, delays=result.delays)
+        for knob, power in (("units", 0.6), ("hidden", 1.0)):
+            if knob in trial.options:
+                units = int(min(max(trial.options[knob] * (0.95 / (high or 1e-9)) ** power, 1), _MOST_UNITS))
+                return trial.changed(steps=None, **{knob: units})
+        return trial
+
+
+def _without(trial: Trial, names: tuple[str, ...]) -> Trial:
+    delays = {name: delay for name, delay in trial.options["delays"].items() if name not in names}
+    return replace(trial.changed(delays=delays), without=names)

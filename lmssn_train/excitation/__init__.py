@@ -1,0 +1,1 @@
+"""Test signals for the next run of a bench."""

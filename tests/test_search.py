@@ -1,0 +1,113 @@
+"""The search, in local processes and on a Dask cluster of this machine."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import lmssn
+from lmssn.budget import workers
+from lmssn_codegen import cost
+from lmssn_codegen.export.manifest import read_export
+from plants import heater
+from test_cli import command
+
+pytestmark = pytest.mark.xdist_group("search")
+OPTIONS = {"inputs": "power,flow,hum", "outputs": "temperature", "families": "lmssn", "orders": 2, "dtypes": "int16"}
+OPTIONS |= {"target": "cortex-m0plus", "max_instructions": 900, "max_flash": 2048}
+WORDS = [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "run.csv"
+    heater(2000, seed=1).assign(hum=np.random.default_rng(0).normal(size=2000)).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def local(data, tmp_path_factory):
+    return lmssn.search(data, out=tmp_path_factory.mktemp("local"), **OPTIONS)
+
+
+def trials(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("trials/[!.]*.json")}
+
+
+def finished(folder):
+    """Once there are two, the files of the finished trials with their times."""
+    for _ in range(3000):
+        if len(found := list(folder.glob("trials/????????????.json"))) >= 2:
+            return {path: path.stat().st_mtime_ns for path in found}
+        time.sleep(0.1)
+    raise TimeoutError
+
+
+def test_the_winner_keeps_the_budget_as_measured(local):
+    model, folder = lmssn.load(local.model), local.model.parent
+    verification = lmssn.verify(local.export, target="cortex-m0plus", steps=300)
+    assert verification.passed and verification.cost.worst_instructions <= 900 and verification.cost.flash <= 2048
+    assert [each.name for each in model.inputs] == ["power", "flow"]
+    assert model.evaluate(heater(2000, seed=2), warmup=50).nrmse["temperature"] < 0.06
+    assert read_export(local.export)[0].model_hash == lmssn.info(model).hash
+    estimate = cost.estimate(read_export(local.export)[1].program, "cortex-m0plus")
+    assert estimate == pytest.approx((local.winner.instructions, local.winner.flash), rel=0.3)
+
+    front = pd.read_csv(folder / "front.csv")
+    others = front[~front["winner"]]
+    assert others["instructions"].is_monotonic_increasing and others["error"].is_monotonic_decreasing
+    assert front[front["winner"]]["measured"].tolist() == [True]
+    assert (folder / "front.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_cluster_gives_the_same_trials_even_if_a_worker_dies(data, local, tmp_path):
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**settings) as cluster, Client(cluster) as client, ThreadPoolExecutor(1) as thread:
+        victim = next(iter(client.run(os.getpid).values()))
+        search = thread.submit(lmssn.search, data, out=tmp_path, scheduler=cluster.scheduler_address, **OPTIONS)
+        finished(tmp_path)
+        os.kill(victim, signal.SIGKILL)
+        assert search.result().winner == local.winner
+    assert trials(tmp_path) == trials(local.model.parent)
+
+
+def test_a_killed_search_resumes(data, local, tmp_path):
+    line = ["search", str(data), "--out", str(tmp_path), *WORDS]
+    process = subprocess.Popen([sys.executable, "-m", "lmssn", *line], start_new_session=True)
+    before = finished(tmp_path)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    assert not (tmp_path / "model.json").exists()
+    assert "within the budget" in command(line)
+    assert before.items() <= finished(tmp_path).items()
+    assert trials(tmp_path) == trials(local.model.parent)
+
+
+def test_a_crash_costs_one_trial():
+    with workers.started(7, None, 1) as running:
+        assert running.submit(os._exit).exception() is not None
+        assert running.submit(pow, 2).result() == 49
+
+
+def test_failed_trials_and_a_budget_that_nothing_keeps(tmp_path, caplog):
+    options = {"inputs": "power", "outputs": "temperature", "families": "lmssn", "orders": "32,1", "dtypes": "float32"}
+    with pytest.raises(lmssn.CheckError, match=r"the cheapest needs about \d+ instructions"):
+        lmssn.search(heater(600, seed=1), out=tmp_path, max_instructions=5, **options)
+    assert "the trial lmssn, order 32 failed" in caplog.text
+    assert (tmp_path / "front.csv").exists() and not (tmp_path / "model.json").exists()
+
+
+@pytest.mark.parametrize(
+    "option, message",
+    [("--target=host", "target"), ("--families=tree", "families"), ("--name=9", "letter"), ("--cc=nope", "compiler")],
+)
+def test_bad_requests_are_refused_before_any_trial(data, tmp_path, option, message):
+    assert message in command(["search", str(data), "--out", str(tmp_path), *WORDS, option], 2)
+    assert not list(tmp_path.iterdir())
