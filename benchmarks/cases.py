@@ -123,7 +123,7 @@ def tanks_subnet(data, scratch):
 
 
 def silverbox_koopman(data, scratch):
-    case, options = silverbox(data, scratch), {"model": "koopman", "lifted": 20}
+    case, options = silverbox(data, scratch), {"model": "koopman"}
     tests = {name: files for name, files in case.tests.items() if name != "arrow"}
     return replace(case, tests=tests, targets=[0.35, 0.35], seconds=None, options=options)
 

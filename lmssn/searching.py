@@ -1,8 +1,10 @@
 """The verb `search`."""
 
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from math import inf
 from pathlib import Path
@@ -16,6 +18,7 @@ from lmssn.budget.journal import Journal
 from lmssn.budget.options import SearchOptions
 from lmssn.budget.plan import Plan
 from lmssn.budget.problem import Problem
+from lmssn.budget.trial import Result, Trial
 from lmssn.model import input_files
 from lmssn_codegen.errors import CheckError, InputError
 from lmssn_codegen.export.names import check_name
@@ -62,8 +65,7 @@ def search(
     problem = Problem.of(*training_records(data, validation, inputs, outputs, None, reading))
     journal = Journal(folder / "trials", problem, asked)
     with workers.started(problem, scheduler, asked.workers) as running, suppress(KeyboardInterrupt):
-        plan = Plan(asked, problem.inputs)
-        plan.run(lambda trials, share: journal.run(trials, running, began + share * (asked.time_limit or inf)))
+        Plan(asked, problem.inputs).run(partial(_round, journal, running, began))
     if not (candidates := Candidates(journal)).all:
         raise InputError(next(iter(journal.failures.values()), "no trial gave a model"))
     for label, cause in journal.failures.items():
@@ -83,6 +85,15 @@ def search(
     return Search(
         winner, folder / "model.json", folder / "export", verification, front, len(journal.results), journal.failures
     )
+
+
+def _round(journal: Journal, running: Any, began: float, trials: Iterable[Trial], share: float) -> list[Result]:
+    """After the first round, the emulator shows how far the estimates are off for this compiler and these models."""
+    first = not journal.results
+    results = journal.run(trials, running, began + share * (journal.options.time_limit or inf))
+    if first:
+        journal.factors = Candidates(journal).factors()
+    return [result.corrected(journal.factors) for result in results]
 
 
 def _check_tools(asked: SearchOptions) -> None:

@@ -24,6 +24,11 @@ from lmssn_train.training_data import TrainingData
 
 log = logging.getLogger("lmssn")
 
+UNSETTLED = (
+    "with constant inputs the model oscillates or diverges, or it never forgets its initial state; "
+    "no model that settles comes near its error, so check whether the plant does the same"
+)
+
 
 def identify(
     records: Sequence[Record],
@@ -60,10 +65,7 @@ def identify(
     if (outcome.stage.validation_error or 0) > 0.9:
         warnings.append("the model explains almost nothing of the held-out data; check the choice of inputs")
     if not outcome.sound:
-        warnings.append(
-            "with constant inputs the model oscillates or diverges, or it never forgets its initial state; "
-            "no model that settles comes near its error, so check whether the plant does the same"
-        )
+        warnings.append(UNSETTLED)
     for warning in warnings:
         log.warning(warning)
 
@@ -74,7 +76,6 @@ def identify(
         "options": TypeAdapter(FitOptions).dump_python(options, mode="json", exclude_defaults=True),
         "selection": outcome.selection,
         "stopped": job.stopped,
-        "sound": outcome.sound,
         "warnings": warnings,
     }
     return Identified(

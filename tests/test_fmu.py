@@ -70,7 +70,8 @@ def test_names_stay_text_and_the_sources_build_with_the_standard_headers(model, 
     odd = replace(model, inputs=inputs, dt=None)
     files = [lmssn.export(odd, out=tmp_path / folder, fmu=True).files for folder in "ab"]
     assert files[0] == files[1]
-    assert validate_fmu(path := str(tmp_path / "a/model.fmu")) == []
+    path = str(tmp_path / "a/model.fmu")
+    assert validate_fmu(path) == []
     variables = fmpy.read_model_description(path).modelVariables
     assert [each.name for each in variables] == ['a<b>&"c"', "status", "λ */", "y1", "y2", "status_"]
     assert variables[0].unit == '°C <"&>'

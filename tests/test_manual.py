@@ -23,7 +23,7 @@ def test_the_demo_the_tutorial_and_the_api_page(tmp_path, monkeypatch):
     assert printed.count("equal to the bit") == 2
     assert lmssn.evaluate("demo/model.json", "demo/simulated_test.csv", warmup=50).nrmse["nox"] < 0.05
 
-    for line in "".join(blocks("tutorial.md", "sh")).replace("\\\n", "").splitlines():
+    for line in "".join(blocks("tutorial.md", "sh") + blocks("test-signals.md", "sh")).replace("\\\n", "").splitlines():
         command(line.removeprefix("lmssn "))
     assert "reference bits on host, cortex-m0plus" in Path("nox.html").read_text()
     Path("api.py").write_text(blocks("api.md", "python")[0])

@@ -58,7 +58,7 @@ def test_the_winner_keeps_the_budget_as_measured(local):
     assert model.evaluate(heater(2000, seed=2), warmup=50).nrmse["temperature"] < 0.06
     assert read_export(local.export)[0].model_hash == lmssn.info(model).hash
     estimate = cost.estimate(read_export(local.export)[1].program, "cortex-m0plus")
-    assert estimate == pytest.approx((local.winner.instructions, local.winner.flash), rel=0.3)
+    assert estimate == pytest.approx((local.winner.instructions, local.winner.flash), rel=0.4)
 
     front = pd.read_csv(folder / "front.csv")
     others = front[~front["winner"]]

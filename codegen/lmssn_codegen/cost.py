@@ -9,10 +9,14 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.program import SOURCES, Program
 
-FEATURES = ("product", "long product", "row", "simple", "long simple", "multiply", "choice", "table", "copy", "byte")
+FEATURES = (
+    *("product", "long product", "row", "simple", "long simple", "multiply", "choice", "table", "copy"),
+    *("byte", "statement", "long statement", "written product", "program"),
+)
+_UNROLLED = 4  # the C has a loop from this many elements
 _CHOICES = ("clamp", "select", "less", "absolute", "max", "invalid")
 
-# By core and kind of code: the instructions, and the bytes of flash, for each feature and for each node.
+# By core and kind of code: the instructions, and the bytes of flash, for each feature.
 # `benchmarks/cost_weights.py` fits them to zig's code.
 _WEIGHTS = json.loads(Path(__file__).with_name("cost_weights.json").read_bytes())
 
@@ -22,11 +26,14 @@ def kind_of(program: Program) -> str:
 
 
 def features(program: Program) -> Array:
-    counts, nodes = Counter[str](), program.nodes
+    counts, nodes = Counter(program=1), program.nodes
     for node in nodes:
         long = "long " * (node.type == "int64")
         read = sum(nodes[arg].size for arg in node.args[:1])
+        if node.op not in (*SOURCES, "gather", "column"):
+            counts[f"{long}statement"] += min(max(node.size, read), _UNROLLED)
         if node.op == "affine":
+            counts["written product"] += nodes[node.args[2]].size * (node.size if node.size < 4 else 1)
             counts.update({f"{long}product": int(np.count_nonzero(nodes[node.args[0]].value)), "row": node.size})
         elif node.op == "constant":
             counts["byte"] += int(np.count_nonzero(node.value)) * np.dtype(node.type).itemsize
@@ -39,7 +46,7 @@ def features(program: Program) -> Array:
         elif node.op not in (*SOURCES, "gather", "column"):
             counts[f"{long}simple"] += max(node.size, read)
     counts["copy"] = len(program.initial_state)
-    return np.array([*(counts[name] for name in FEATURES), len(nodes)], float)
+    return np.array([counts[name] for name in FEATURES], float)
 
 
 def estimate(program: Program, core: str) -> tuple[int, int]:

@@ -4,6 +4,7 @@ import io
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -20,12 +21,13 @@ from lmssn_codegen.files import write_atomically
 from lmssn_codegen.verification.verifier import Verification, verify_export
 from lmssn_train.analysis.settling import is_sound
 from lmssn_train.model import standardised
-from lmssn_train.search.line import VICINITY
+from lmssn_train.race.line import VICINITY
 
 log = logging.getLogger("lmssn")
 
-_DOUBT = 1.3  # the factor by which an estimate may be too high
-_DOUBT_ONCE_MEASURED = 1.04  # and once a like candidate has been measured
+_HOPELESS = 2  # a format whose estimates are all this far past the budget
+_DOUBT = 1.25  # the factor by which an estimate may be too high
+_DOUBT_ONCE_MEASURED = 1.08  # and once a like candidate has been measured
 _MOST_MEASURED = 12  # after so many, estimates get no benefit of the doubt
 _SAMPLES = 20_000  # of the validation data, on which an export's error is measured
 
@@ -45,14 +47,27 @@ class Candidate:
 class Candidates:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.options = journal, journal.options
-        self.all = [
-            Candidate(result.trial.label, **vars(size), measured=False, trial=key)
-            for key, result in sorted(journal.results.items())
-            for size in result.sizes
-        ]
+        tried = sorted(journal.results.items(), key=lambda each: (len(each[1].trial.label), each[0]), reverse=True)
+        distinct = {
+            size: Candidate(result.trial.label, **vars(size), measured=False, trial=key)
+            for key, result in tried
+            for size in result.corrected(journal.factors).sizes
+        }
+        self.all = [*distinct.values()]
 
     def model(self, candidate: Candidate) -> Model:
         return load(self.journal.model_path(candidate.trial)).at_size(candidate.parameters)
+
+    def factors(self) -> dict[str, tuple[float, float]]:
+        """Measured over estimated instructions and flash, of a good candidate in each format that has a chance."""
+        factors, load = {}, self.options.load
+        for dtype in self.options.dtypes:
+            own = [each for each in self.all if each.dtype == dtype and 0 < load(each) < _HOPELESS]
+            for best in sorted(own, key=lambda each: (each.error * max(1, load(each)) ** 2, each.trial))[:1]:
+                with suppress(CheckError):
+                    measured = self._measured(best)
+                    factors[dtype] = measured.instructions / best.instructions, measured.flash / best.flash
+        return factors
 
     def winner(self) -> Candidate | None:
         """Measure the most accurate candidates that may keep within the budget, until one does."""
@@ -64,6 +79,7 @@ class Candidates:
                 continue
             place = self.all.index(candidate)
             try:
+                self._check_settling(candidate)
                 self.all[place] = measured = self._measured(candidate)
             except CheckError as error:
                 log.info("%s in %s is left out: %s", candidate.model, candidate.dtype, error)
@@ -82,11 +98,14 @@ class Candidates:
             yield from sorted(tied, key=lambda each: each.instructions)
             left = left[len(tied) :]
 
-    def _measured(self, candidate: Candidate) -> Candidate:
-        model = self.model(candidate)
+    def _check_settling(self, candidate: Candidate) -> None:
+        """Unless most trials found that no good model settles, as on a plant that oscillates or integrates."""
+        model, results = self.model(candidate), self.journal.results.values()
         inputs = standardised(np.vstack(self._inputs(candidate)), model.inputs)
-        if model.provenance["sound"] and not is_sound(model.stage, inputs):
-            raise CheckError("at this size it does not settle")
+        if 2 * sum(result.sound for result in results) > len(results) and not is_sound(model.stage, inputs):
+            raise CheckError("it does not settle")
+
+    def _measured(self, candidate: Candidate) -> Candidate:
         with tempfile.TemporaryDirectory() as folder:
             cost = self.exported(candidate, Path(folder), onnx=False).cost
         assert cost is not None

@@ -37,8 +37,9 @@ class Journal:
     folder: Path
     problem: Problem
     options: SearchOptions
-    results: dict[str, Result] = field(default_factory=dict)  # by key, in the order of the plan
+    results: dict[str, Result] = field(default_factory=dict)  # by key
     failures: dict[str, str] = field(default_factory=dict)  # by label
+    factors: dict[str, tuple[float, float]] = field(default_factory=dict)  # for `Result.corrected`
 
     def key(self, trial: Trial) -> str:
         facts = self.problem.identity, vars(trial), self.options.target, self.options.dtypes

@@ -52,9 +52,10 @@ class Plan:
         return filter(None, chain(*zip_longest(local, filter(None, chain(*zip_longest(*others))))))
 
     def _variants(self, base: Result) -> Iterator[Trial]:
-        """One change each, with as many parameters as the base."""
+        """One change each, with about as many parameters as the base."""
         size = max((each.parameters for each in base.sizes if self.options.load(each) <= _SLACK), default=None)
-        same = base.trial.changed(delays=base.delays, max_splits=None if size else _SPLITS, max_parameters=size)
+        limit = {"max_splits": None, "max_parameters": int(size * _SLACK)} if size else {}
+        same = base.trial.changed(delays=base.delays, **limit)
         yield from (same.changed(**variant) for variant in _VARIANTS[:2])
         yield from (_without(same, (name,)) for name in self.inputs if len(self.inputs) > 1)
         yield from (same.changed(**variant) for variant in _VARIANTS[2:])

@@ -1,7 +1,7 @@
 """One fit, with the error and the estimated cost of each of its sizes in each number format."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import monotonic
@@ -16,7 +16,7 @@ from lmssn_codegen.export.options import Dtype, ExportOptions
 from lmssn_codegen.lowering.fixed import FixedLowering
 from lmssn_codegen.lowering.floating import FloatLowering
 from lmssn_train.deployment import Behaviour, step_program
-from lmssn_train.identification import identify
+from lmssn_train.identification import UNSETTLED, identify
 from lmssn_train.model import Identified
 from lmssn_train.options import FitOptions
 
@@ -41,7 +41,7 @@ class Trial:
     def label(self) -> str:
         shown = ("order", "units", "hidden", "degree", "structure", "partition", "seed")
         words = [self.family, *(f"{name} {self.options[name]}" for name in shown if name in self.options)]
-        words += ["no dead times"] * (self.options.get("delays") == {} and self.family == "lmssn")
+        words += ["dead times"] * bool(self.options.get("delays"))
         return ", ".join(words + [f"without {name}" for name in self.without])
 
 
@@ -59,7 +59,17 @@ class Result:
     trial: Trial
     sizes: list[Size]
     delays: dict[str, int]
+    sound: bool  # its chosen size passes the settling scan
     cut_short: bool  # by the time limit
+
+    def corrected(self, factors: Mapping[str, tuple[float, float]]) -> "Result":
+        """With the estimates of instructions and flash times the factors of their format."""
+
+        def scaled(size: Size) -> Size:
+            instructions, flash = factors.get(size.dtype, (1, 1))
+            return replace(size, instructions=round(size.instructions * instructions), flash=round(size.flash * flash))
+
+        return replace(self, sizes=[*map(scaled, self.sizes)])
 
 
 def run(
@@ -76,7 +86,8 @@ def run(
     counts = sorted({stage.dynamics.n_parameters for stage in (*model.sizes, model.stage)})
     sizes = [size for count in counts for size in _priced(model.at_size(count), problem, target, dtypes)]
     delays = {signal.name: signal.delay for signal in model.inputs if signal.delay}
-    return Result(trial, sizes, delays, bool(model.provenance["stopped"])), model
+    sound = UNSETTLED not in model.provenance["warnings"]
+    return Result(trial, sizes, delays, sound, bool(model.provenance["stopped"])), model
 
 
 def _priced(model: Identified, problem: Problem, target: str, dtypes: tuple[Dtype, ...]) -> Iterator[Size]:

@@ -18,8 +18,8 @@ from lmssn_train.local_models.network import Network
 from lmssn_train.local_models.trainer import Trainer
 from lmssn_train.optimise.objective import Section
 from lmssn_train.optimise.sensitivity import Linearisation, Terms
-from lmssn_train.search.line import VICINITY
-from lmssn_train.search.starts import WORTHWHILE, fallback
+from lmssn_train.race.line import VICINITY
+from lmssn_train.race.starts import WORTHWHILE, fallback
 from lmssn_train.traced.identification import trained_to_the_end
 from lmssn_train.traced.refinement import Refinement
 from lmssn_train.training_data import TrainingData

@@ -82,7 +82,7 @@ class Lmssn(Family):
     """[x(k+1), y(k)] = networks([x(k), u(k), 1]), where x(k) is first saturated to `limits`."""
 
     KINDS = dict.fromkeys(["lmssn", "linear"], _OPTIONS)
-    IDENTIFY = "lmssn_train.search.race:identify"
+    IDENTIFY = "lmssn_train.race.identification:identify"
 
     networks: tuple[Network, ...]
     limits: Matrix  # (2, order)

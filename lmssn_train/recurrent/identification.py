@@ -1,7 +1,7 @@
 """From standardised data to a recurrent network, with a linear model to fall back on."""
 
 from lmssn_train.job import Job, Outcome, neural_extra
-from lmssn_train.search.starts import fallback
+from lmssn_train.race.starts import fallback
 
 
 def identify(job: Job) -> Outcome:

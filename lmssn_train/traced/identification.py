@@ -12,7 +12,7 @@ from lmssn_train.families import FAMILIES
 from lmssn_train.families.weighted import LinearStart
 from lmssn_train.job import Delays, Job, Outcome
 from lmssn_train.model import Stage
-from lmssn_train.search.starts import WORTHWHILE, Starts
+from lmssn_train.race.starts import WORTHWHILE, Starts
 from lmssn_train.traced.refinement import Refinement
 from lmssn_train.training_data import SHORT_DATA, TrainingData
 

@@ -17,7 +17,7 @@ from lmssn_train.local_models.trainer import STATE_MARGIN, Trainer
 from lmssn_train.model import Stage
 from lmssn_train.optimise.objective import Workers
 from lmssn_train.options import FitOptions
-from lmssn_train.search.line import Line
+from lmssn_train.race.line import Line
 from lmssn_train.training_data import FOLDS, TrainingData
 
 WORTHWHILE = 0.97  # another state or a longer dead time has to lower the error by this factor

@@ -11,8 +11,8 @@ from lmssn_train.analysis.settling import is_sound
 from lmssn_train.job import Delays, Job, Outcome
 from lmssn_train.local_models.trainer import Assessed, Trainer
 from lmssn_train.model import Stage
-from lmssn_train.search.line import VICINITY, Line
-from lmssn_train.search.starts import WORTHWHILE, Start, Starts
+from lmssn_train.race.line import VICINITY, Line
+from lmssn_train.race.starts import WORTHWHILE, Start, Starts
 from lmssn_train.training_data import FOLDS, SHORT_DATA, TrainingData
 
 log = logging.getLogger("lmssn")
@@ -28,10 +28,10 @@ _GAP = 1.03  # another finalist has little to add to one whose score is within t
 
 
 def identify(job: Job) -> Outcome:
-    return Search(job).run()
+    return Race(job).run()
 
 
-class Search:
+class Race:
     def __init__(self, job: Job) -> None:
         data, options = job.data, job.options
         if options.selection == "auto":
