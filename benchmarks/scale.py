@@ -2,7 +2,6 @@
 
 import multiprocessing
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from asammdf import MDF, Signal
 
 import lmssn
 from lmssn_train.optimise.objective import Objective, Section, Workers
+from measuring import peak_megabytes, timed
 from random_models import random_lmssn
 
 PLANT = random_lmssn([4, 3, 2], seed=3)
@@ -21,12 +21,6 @@ def recording(samples):
     inputs = PLANT.typical_inputs(samples)
     noise = np.random.default_rng(0).normal(0, 0.01 * PLANT.outputs[0].scale, (samples, 1))
     return inputs, PLANT.simulate(inputs).outputs + noise
-
-
-def timed(job, *arguments, **options):
-    began = time.perf_counter()
-    job(*arguments, **options)
-    return time.perf_counter() - began
 
 
 def one_iteration(samples):
@@ -55,8 +49,7 @@ def read_with_pandas(path):
 
 
 def _with_peak(job, arguments):
-    seconds = job(*arguments)
-    return seconds, int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+    return job(*arguments), peak_megabytes()
 
 
 def measure(label, job, *arguments):

@@ -15,6 +15,7 @@ from firmware import DTYPES, WARNINGS, failures, tool
 from lmssn_codegen.stimulus import stimulus
 from random_models import random_lmssn
 
+SUBNET = Path(__file__).parent / "stored/v1/subnet.json"
 AWKWARD = ['a.b */ #error "x"', "a_b", "int", "Δp ??/", "A_B \\", "/end MODULE <b>|"]
 
 
@@ -34,6 +35,8 @@ def test_a_plain_main_gives_the_same_bits_without_a_warning(model, tmp_path, com
         firmware.assert_main_gives_reference_bits(tmp_path, inputs, [*tool(compiler), *WARNINGS, *level])
     firmware.run([compiler, *WARNINGS, "model.c", "model_selftest.c", "model_example.c", "-o", "example"], cwd=tmp_path)
     assert b"y1 [V] = " in firmware.run([tmp_path / "example"])
+    lmssn.export(SUBNET, out=tmp_path, dtype=dtype, name="model")
+    firmware.run([compiler, *WARNINGS, "-O2", "-c", "model.c"], cwd=tmp_path)
 
 
 def test_fast_math_does_not_compile(model, tmp_path):
@@ -138,11 +141,10 @@ def test_an_independent_parser_reads_the_a2l_file(awkward, tmp_path, monkeypatch
     ("dtype", "options"),
     [("int16", {}), ("int32", {"calibratable": True}), ("float32", {"fallback": "hold", "sensor": True})],
 )
-@pytest.mark.parametrize("partition", ["oblique", "lolimot"])
-def test_misra_findings_are_the_documented_ones(tmp_path, partition, dtype, options):
-    lmssn.export(
-        random_lmssn([5, 2, 1], n_inputs=5, delays=[2], partition=partition), out=tmp_path, dtype=dtype, **options
-    )
+@pytest.mark.parametrize("kind", ["oblique", "lolimot", "subnet"])
+def test_misra_findings_are_the_documented_ones(tmp_path, kind, dtype, options):
+    model = SUBNET if kind == "subnet" else random_lmssn([5, 2, 1], n_inputs=5, delays=[2], partition=kind)
+    lmssn.export(model, out=tmp_path, dtype=dtype, name="model", **options)
     command = [*tool("cppcheck"), "--addon=misra", "--enable=style", "--std=c99", "--template={id}", "--quiet"]
     done = subprocess.run([*command, "model.c", "model_selftest.c"], cwd=tmp_path, capture_output=True, check=True)
     manual = (Path(__file__).parents[1] / "docs/firmware.md").read_text()

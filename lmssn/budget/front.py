@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +26,8 @@ from lmssn_train.race.line import VICINITY
 
 log = logging.getLogger("lmssn")
 
-_HOPELESS = 2  # a format whose estimates are all this far past the budget
-_DOUBT = 1.25  # the factor by which an estimate may be too high
+_CALIBRATED = 3  # candidates that correct the estimates
+_DOUBT = 1.3  # the factor by which an estimate may be too high
 _DOUBT_ONCE_MEASURED = 1.08  # and once a like candidate has been measured
 _MOST_MEASURED = 12  # after so many, estimates get no benefit of the doubt
 _SAMPLES = 20_000  # of the validation data, on which an export's error is measured
@@ -59,14 +60,16 @@ class Candidates:
         return load(self.journal.model_path(candidate.trial)).at_size(candidate.parameters)
 
     def factors(self) -> dict[str, tuple[float, float]]:
-        """Measured over estimated instructions and flash, of a good candidate in each format that has a chance."""
+        """Measured over estimated instructions and flash, for each format that has a chance."""
         factors, load = {}, self.options.load
         for dtype in self.options.dtypes:
-            own = [each for each in self.all if each.dtype == dtype and 0 < load(each) < _HOPELESS]
-            for best in sorted(own, key=lambda each: (each.error * max(1, load(each)) ** 2, each.trial))[:1]:
+            own = [each for each in self.all if each.dtype == dtype and 0 < load(each) < _DOUBT]
+            ratios = []
+            for each in sorted(own, key=lambda each: (each.error, each.trial))[:_CALIBRATED]:
                 with suppress(CheckError):
-                    measured = self._measured(best)
-                    factors[dtype] = measured.instructions / best.instructions, measured.flash / best.flash
+                    measured = self._measured(each, steps=50)
+                    ratios.append((measured.instructions / each.instructions, measured.flash / each.flash))
+            factors[dtype] = tuple(np.median(ratios or [(1, 1)], axis=0))
         return factors
 
     def winner(self) -> Candidate | None:
@@ -105,9 +108,9 @@ class Candidates:
         if 2 * sum(result.sound for result in results) > len(results) and not is_sound(model.stage, inputs):
             raise CheckError("it does not settle")
 
-    def _measured(self, candidate: Candidate) -> Candidate:
+    def _measured(self, candidate: Candidate, steps: int | None = None) -> Candidate:
         with tempfile.TemporaryDirectory() as folder:
-            cost = self.exported(candidate, Path(folder), onnx=False).cost
+            cost = self.exported(candidate, Path(folder), steps=steps, onnx=False).cost
         assert cost is not None
         log.info(
             "measured %s in %s: %d instructions, %d bytes",
@@ -118,12 +121,12 @@ class Candidates:
         )
         return replace(candidate, instructions=cost.worst_instructions, flash=cost.flash, measured=True)
 
-    def exported(self, candidate: Candidate, folder: Path, *, onnx: bool = True) -> Verification:
+    def exported(self, candidate: Candidate, folder: Path, **checks: Any) -> Verification:
         """Raises CheckError unless the export is accurate and verified."""
         options, inputs = self.options, self._inputs(candidate)
         export(self.model(candidate), inputs, out=folder, dtype=candidate.dtype, name=options.name)
         records = [("validation data", each) for each in inputs]
-        verification = verify_export(folder, records, target=options.target, cc=options.cc, onnx=onnx)
+        verification = verify_export(folder, records, target=options.target, cc=options.cc, **checks)
         for check in verification.checks:
             if check.outcome != "passed":
                 raise CheckError(f"{check.name}: {check.detail}")

@@ -6,14 +6,16 @@ from importlib.util import find_spec
 from itertools import chain, zip_longest
 from math import inf
 
+import numpy as np
+
 from lmssn.budget.options import SearchOptions
-from lmssn.budget.trial import Result, Trial
+from lmssn.budget.trial import Result, Size, Trial
 
 Runner = Callable[[Iterable[Trial], float], list[Result]]  # until a share of the time limit
 
 _SPLITS, _STEPS = 4, 1000  # while screening: of local models, and of Adam
 _VARIANTS = ({"structure": "mimo"}, {"partition": "orthogonal"}, {"structure": "miso-affine"}, {"partition": "lolimot"})
-_FINALISTS, _SEEDS = 4, 3
+_FINALISTS, _SEEDS = 8, 4
 _HOPELESS = 1.3  # a screened error this many times the best ends a candidate
 _HARMLESS = 1.02  # an input may go if the error without it is within this factor
 _SLACK = 1.15  # local models grow this far past the budget, since its use is only estimated
@@ -29,11 +31,17 @@ class Plan:
         if base := min((each for each in screened if each.trial.family == "lmssn"), key=self._score, default=None):
             screened += (variants := runner(self._variants(base), 0.42))
             screened += runner(self._combined(base, variants), 0.48)
-        runner(self._finalists(screened), 0.9)
+        best = self._ranked(runner(self._finalists(screened), 0.85))[:2]
+        runner((each.trial.changed(seed=seed) for seed in range(1, _SEEDS) for each in best), 0.93)  # growth is greedy
 
     def _score(self, result: Result) -> float:
         """The lowest error within the budget. Past it, an error counts for more, as the model would have to shrink."""
         return min((size.error * max(1, self.options.load(size)) ** 2 for size in result.sizes), default=inf)
+
+    def _ranked(self, results: list[Result]) -> list[Result]:
+        """Best first, and without those that are hopeless or the same model as an earlier one."""
+        distinct = {self._score(each): each for each in reversed(results) if each.sizes}
+        return [each for score, each in sorted(distinct.items()) if score <= _HOPELESS * min(distinct)]
 
     def _first(self) -> Iterator[Trial]:
         """The families take turns, so that a short search sees each."""
@@ -73,26 +81,34 @@ class Plan:
                 yield _without(form, tuple(name for name in self.inputs if name in idle[:count]))
 
     def _finalists(self, screened: list[Result]) -> list[Trial]:
-        """Growth is greedy, so the two best also get other seeds."""
-        ranked = sorted({id(each): each for each in screened if each.sizes}.values(), key=self._score)
-        hopeful = [each for each in ranked if self._score(each) <= _HOPELESS * self._score(ranked[0])]
-        outsider = [each for each in hopeful if each.trial.family != ranked[0].trial.family][:1]
-        finalists = [self._full_size(each) for each in hopeful[:_FINALISTS] + outsider]
-        return finalists + [trial.changed(seed=seed) for seed in range(1, _SEEDS) for trial in finalists[:2]]
+        """Screening is a rough guide, so the best of each family and order comes before a second of any."""
+        ranked = self._ranked(screened)
+        kinds = [(each.trial.family, each.trial.options.get("order")) for each in ranked]
+        turns = sorted(range(len(ranked)), key=lambda i: kinds[:i].count(kinds[i]) + i / 6)
+        return [self._full_size(ranked[i]) for i in turns[:_FINALISTS]]
 
     def _full_size(self, result: Result) -> Trial:
         trial, load = replace(result.trial, screening=False), self.options.load
-        cheapest = {size.parameters: load(size) for size in sorted(result.sizes, key=load, reverse=True)}
-        (few, low), (many, high) = min(cheapest.items()), max(cheapest.items())
+        dtype = min(result.sizes, key=load).dtype
+        sizes = [size for size in result.sizes if size.dtype == dtype]
         if trial.family in ("lmssn", "narx"):
-            room = few + (_SLACK - low) * (many - few) / (high - low) if high > low else _SLACK * many / (high or 1e-9)
-            most = int(min(max(room, few), _MOST_PARAMETERS)) if high else None
-            return trial.changed(max_splits=None, max_parameters=most, delays=result.delays)
+            return trial.changed(max_splits=None, max_parameters=self._room(sizes) if load(sizes[0]) else None)
         for knob, power in (("units", 0.6), ("hidden", 1.0)):
             if knob in trial.options:
-                units = int(min(max(trial.options[knob] * (0.95 / (high or 1e-9)) ** power, 1), _MOST_UNITS))
-                return trial.changed(steps=None, **{knob: units})
+                units = round(trial.options[knob] * (0.95 / max(load(sizes[-1]), 1e-9)) ** power)
+                return trial.changed(steps=None, **{knob: min(max(units, 1), _MOST_UNITS)})
         return trial
+
+    def _room(self, sizes: list[Size]) -> int:
+        """The parameters at which a line of growth passes the budget. Flash holds them, and code that hardly grows."""
+        first, last, options = sizes[0], sizes[-1], self.options
+        instructions = (last.instructions - first.instructions) / max(1, last.parameters - first.parameters)
+        further = min(
+            (_SLACK * (options.max_instructions or inf) - last.instructions)
+            / (instructions or last.instructions / last.parameters),
+            (_SLACK * (options.max_flash or inf) - last.flash) / (2 * np.dtype(last.dtype).itemsize),
+        )
+        return int(min(max(last.parameters + further, sizes[:2][-1].parameters), _MOST_PARAMETERS))
 
 
 def _without(trial: Trial, names: tuple[str, ...]) -> Trial:

@@ -1,1 +1,1 @@
-"""The search for a model: starts are raced, the best are grown, and a size is chosen."""
+"""The identification of an LMSSN: starts are raced, the best are grown, and a size is chosen."""
