@@ -21,7 +21,8 @@ def recording(seed, samples, inputs, outputs):
     """Each output is a resonance behind a saturating mix of the inputs, times a gain that a slow lag moves."""
     plant, random = np.random.default_rng(0), np.random.default_rng(seed)
     u = lmssn.excite(kind="aprbs", samples=samples, seed=seed, range={f"u{i}": (-1, 1) for i in range(inputs)})
-    drive, gain = (u.inputs @ plant.normal(0, 1.5 / np.sqrt(inputs), (inputs, outputs)) for _ in range(2))
+    mixes = plant.uniform(1, 2, shape := (2, inputs, outputs)) * plant.choice([-1, 1], shape) / np.sqrt(inputs)
+    drive, gain = u.inputs @ mixes
     y = lfilter([0, 0.1], [1, -1.7, 0.8], np.tanh(drive), axis=0) * (2 + lfilter([0.05], [1, -0.95], gain, axis=0))
     signals = pd.DataFrame(u.inputs).add_prefix("u"), pd.DataFrame(y + random.normal(0, 0.02, y.shape)).add_prefix("y")
     return pd.concat(signals, axis=1).assign(time=np.arange(samples) / 100)
@@ -62,7 +63,7 @@ def of_a_family(interface, family, folder, files, test, columns, time_limit):
     yield cell(interface, "export", model, files, out=out / "int16", dtype="int16")
     yield cell(interface, "verify", out / "float32", files)
     yield cell(interface, "report", model, files, out=folder / "report.html")
-    yield f"{max(lmssn.evaluate(model, f'{test}[0:50000]', warmup=50).nrmse.values()):.3f}"
+    yield f"{max(lmssn.evaluate(model, test, warmup=50).nrmse.values()):.3f}"
 
 
 def of_no_family(interface, folder, files, test, columns, time_limit, samples):

@@ -61,7 +61,7 @@ class Candidates:
 
     def factors(self) -> dict[str, tuple[float, float]]:
         """Measured over estimated instructions and flash, for each format that has a chance."""
-        factors, load = {}, self.options.load
+        factors, load = dict[str, Any](), self.options.load
         for dtype in self.options.dtypes:
             own = [each for each in self.all if each.dtype == dtype and 0 < load(each) < _DOUBT]
             ratios = []
@@ -149,5 +149,10 @@ class Candidates:
     def write(self, front: Sequence[Candidate], winner: Candidate | None, folder: Path) -> None:
         columns = {field.name: np.array([getattr(each, field.name) for each in front]) for field in fields(Candidate)}
         write_csv(folder / "front.csv", columns | {"winner": np.array([each == winner for each in front])})
-        plots.front(self.all, front, winner, self.options).savefig(image := io.BytesIO(), format="png", dpi=130)
+        cheapest = {
+            (each.trial, each.parameters): each for each in sorted(self.all, key=lambda each: -each.instructions)
+        }
+        plots.front([*cheapest.values()], front, winner, self.options).savefig(
+            image := io.BytesIO(), format="png", dpi=130
+        )
         write_atomically({folder / "front.png": image.getvalue()})

@@ -47,7 +47,7 @@ class _Writer:
         self.program, self.nodes, self.syntax = program, program.nodes, syntax
         self.prefix, self.calibratable = name, calibratable
         self.body = Body(calibration=block)
-        self.taken = {"u", "y", "state", "status", "i", "past_u", "past_y", *(table.name for table in block)}
+        self.taken = {"u", "y", "state", "status", "i", "past_u", "past_y", "joined", *(table.name for table in block)}
         self.stored: dict[int, list[Expression]] = {}
         self.arrays: dict[int, str] = {}  # constants that have been given a table
         self.declarations: dict[int, str] = {}  # of the arrays of the section in hand
@@ -267,11 +267,17 @@ class _Writer:
                 value = element
             elif node.op == "affine" and position not in self.stored:
                 pass
-            elif position in self.stored or node.name or self.schedule.is_repeated(position) or len(value.text) > 72:
+            elif position in self.stored or self.needs_a_name(position, value):
                 value = syntax.cast(value, type)
                 yield f"const {syntax.type(value.type)} {local} = {value.text};"
                 value = Expression(local, value.type)
             known[position] = value
+
+    def needs_a_name(self, position: int, value: Expression) -> bool:
+        """MISRA forbids casting a compound expression to a wider type."""
+        widened = value.type == "int32" and any(self.nodes[each].type == "int64" for each in self.readers[position])
+        awkward = len(value.text) > 72 or (value.compound and widened)
+        return bool(self.nodes[position].name) or self.schedule.is_repeated(position) or awkward
 
     def weights(self, position: int, row: int | None) -> list[Expression]:
         node = self.nodes[position]
