@@ -16,7 +16,7 @@ from lmssn_codegen.rendering import environment
 from lmssn_codegen.verification.emulator import Emulator, link
 from lmssn_codegen.verification.toolchain import find_compiler
 from lmssn_train.model import standardised
-from lmssn_train.traced.programs import step_program
+from lmssn_train.traced.programs import free_run_program
 from random_models import random_lmssn, random_network
 
 JUDGE = "arm-none-eabi-gcc"
@@ -25,7 +25,7 @@ BUILDS = [("cortex-m4f", "float32"), ("cortex-m4f", "int16"), ("cortex-m0plus", 
 
 def emx_source(model, work):
     """From standard operators with constants folded, and with none of the guards that lmssn's own code has."""
-    program = step_program(model.dynamics)
+    program = free_run_program(model.dynamics)
     graph = step_model(replace(program, states=program.states[:1]).pruned(), "peer")
     del graph.graph.output[2]
     make_dim_param_fixed(graph.graph, "batch", 1)

@@ -69,10 +69,10 @@ class Family:
         raise NotImplementedError
 
     def simulator(self) -> "Simulates":
-        return self._traced
+        return self._simulator
 
     @cached_property
-    def _traced(self) -> Any:
+    def _simulator(self) -> Any:
         from lmssn_train.traced.simulator import Traced
 
         return Traced(self)

@@ -21,7 +21,7 @@ from lmssn_train.local_models.external import _ClosedLoop
 from lmssn_train.model_file import model_hash
 from lmssn_train.optimise.objective import Objective, Section, Workers
 from lmssn_train.traced.arrays import function, rollout
-from lmssn_train.traced.programs import Numbered, step_program
+from lmssn_train.traced.programs import Numbered, free_run_program
 from lmssn_train.traced.refinement import for_training, traced
 from plants import heater, lag, steps
 from reference import simulate_family
@@ -87,7 +87,7 @@ def check_derivatives(dynamics):
         slope = objective.normal_equations(model, states).gradient @ direction
     assert slope == pytest.approx((down - up) / 4, rel=2e-3)
     if dynamics.family != "narx":
-        step, u = function(Numbered.of(dynamics, step_program), dynamics.parameters), sections[0].inputs[:, :2]
+        step, u = function(Numbered.of(dynamics, free_run_program), dynamics.parameters), sections[0].inputs[:, :2]
         outputs = rollout(step, states[:1].T, u[:, :, None])[:, :, 0]
         np.testing.assert_allclose(outputs, dynamics.simulator().simulate(u, states[0])[1], atol=1e-4)
 
@@ -199,3 +199,16 @@ def test_frames_of_any_size_go_through_jax_and_onnx_alike():
     codes = latent.simulate((u, np.resize(codes, (20, 1)).clip(*latent.outputs[0].limits)), warmup=4).outputs[4:]
     expected = np.array(convolutions.decode(_Arrays(), weights, shape, codes)) * [2, 3] + 1
     np.testing.assert_allclose(model.simulate(u, frames)[4:], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["pnlss", "lmssn"])
+def test_long_data_is_trained_in_part_and_finished_whole(monkeypatch, family):
+    monkeypatch.setattr("lmssn_train.traced.refinement._SAMPLES", 4000)
+    monkeypatch.setattr("lmssn_train.race.identification._RACE_SAMPLES", 4000)
+    monkeypatch.setattr("lmssn_train.race.identification._GROWTH_SAMPLES", 6000)
+    records = [heater(600, seed=seed) for seed in range(24)]
+    model = lmssn.fit(
+        records, **COLUMNS, model=family, order=2, delays={}, **{"max_splits": 3} if family == "lmssn" else {}
+    )
+    assert model.evaluate(heater(1500, seed=99), warmup=50).nrmse["temperature"] < 0.03
+    assert model.evaluate(records, warmup=50).flagged < 0.01

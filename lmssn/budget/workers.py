@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from lmssn.budget.problem import Problem
+from lmssn_codegen.cores import usable_cores
 from lmssn_codegen.errors import InputError
-from lmssn_train.optimise.objective import usable_cores
 
 _IDLE_SECONDS = 60  # after which a process ends, also one whose search was killed
 _held: list[Problem] = []  # in a worker process

@@ -25,6 +25,7 @@ with neural_extra("a model with an encoder"):
 log = logging.getLogger("lmssn")
 
 _MOST_WORK = 3e11  # multiplications in one iteration of Levenberg-Marquardt; past that, Adam has all the time
+_WORK_PER_SECOND = 3e8  # of a time limit, which must leave it some dozens of iterations
 _ROUNDS = 20
 _REGRESSED, _JUDGED = 20_000, 2048  # sections that least squares fits the encoder to, and that judge it
 
@@ -34,12 +35,12 @@ def identify(job: Job) -> Outcome:
     [model], data = beginning.models, beginning.data
     trainer = _Trainer(job, data, model)
     refinement = Refinement(job, data, model := trainer.regressed(model) if job.options.start == "linear" else model)
-    finishing = refinement.work() <= _MOST_WORK
+    finishing = refinement.work() <= min(_MOST_WORK, _WORK_PER_SECOND * (job.options.time_limit or np.inf))
     with job.until(0.3 if finishing else 0.9):
         job.has_a_model()
         trainer.train(model, refinement)
     if not finishing:
-        return beginning.outcome(refinement.best)
+        return beginning.outcome(refinement.finished(training=False))
     refinement.errors = [min(refinement.errors)]
     refinement.restart(refinement.dynamics, refinement.initial_states)
     stage = trained_to_the_end(job, refinement, 0.88)

@@ -12,7 +12,7 @@ from lmssn_codegen.arrays import Array
 from lmssn_train.encoders.sections import Joined
 from lmssn_train.optimise.schedule import Schedule
 from lmssn_train.traced.arrays import function, rollout
-from lmssn_train.traced.programs import Numbered, encoder_program, prediction_program, step_program
+from lmssn_train.traced.programs import Numbered, encoder_program, free_run_program, prediction_program
 
 Loss = Callable[[Any, Any, Any], Any]  # of parameters, data and a batch of starts
 
@@ -20,7 +20,7 @@ Loss = Callable[[Any, Any, Any], Any]  # of parameters, data and a batch of star
 def simulation(model: Any) -> Callable[[Any, Any, Any], Any]:
     """From parameters, pasts (batch, values) and inputs (batch, samples, inputs) to outputs like the inputs."""
     encoder = Numbered.of(model, encoder_program)
-    step = Numbered.of(model, prediction_program if model.predicts else step_program)
+    step = Numbered.of(model, prediction_program if model.predicts else free_run_program)
 
     def simulate(parameters: Any, past: Any, inputs: Any) -> Any:
         [states] = function(encoder, parameters)(past.T)

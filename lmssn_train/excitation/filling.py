@@ -10,7 +10,7 @@ from lmssn_codegen.arrays import Array
 from lmssn_train.excitation.design import Design, move
 from lmssn_train.model import Identified, standardised
 
-_CANDIDATES = 24  # for each level
+_CANDIDATES, _FEWEST, _IN_ALL = 24, 4, 50_000  # for each level; a long signal has fewer, as it needs less care
 _LANDMARKS, _EXPLORED = 1024, 400  # points that stand for the reachable space, and the random levels that find it
 _POINTS = 16  # of a candidate's path that are compared with the landmarks
 _REACH = 4  # a point visits about this many of the nearest landmarks
@@ -63,8 +63,9 @@ def state_filling(model: Identified, ranges: Array, design: Design) -> Array:
         return step * np.exp(cdist(path.points[::step] * scale, landmarks, "sqeuclidean") / -width).sum(axis=0)
 
     path, visits, parts, left = plant.start, np.ones(len(landmarks)), [], design.samples
+    count = int(np.clip(_IN_ALL * np.mean(design.hold) / design.samples, _FEWEST, _CANDIDATES))
     while left:
-        candidates = [plant.continued(path, left) for _ in range(_CANDIDATES)]
+        candidates = [plant.continued(path, left) for _ in range(count)]
         added = np.array([visits_of(candidate) for candidate in candidates])
         gains = np.log1p(added / visits).sum(axis=1) / [len(candidate.points) for candidate in candidates]
         path, visits = candidates[gains.argmax()], visits + added[gains.argmax()]

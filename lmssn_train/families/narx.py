@@ -81,6 +81,10 @@ class Narx(Family):
         return Lmssn((*networks, shift), self.limits, self.partition)
 
     def simulator(self) -> "Simulator":
+        return self._simulator
+
+    @cached_property
+    def _simulator(self) -> "Simulator":
         return self.closed_loop().simulator()
 
     def describe(self, outputs: Sequence[str]) -> str:

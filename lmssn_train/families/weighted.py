@@ -10,7 +10,7 @@ from lmssn_codegen.arrays import Array, Matrix
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train import limits
 from lmssn_train.family import Family
-from lmssn_train.traced.programs import encoder_program, prediction_program, step_program
+from lmssn_train.traced.programs import encoder_program, free_run_program, prediction_program
 
 if TYPE_CHECKING:
     from lmssn_train.options import FitOptions
@@ -123,7 +123,7 @@ class Weighted(Family):
             raise ValueError("the state limits must be a lower and an upper row")
         if self.n_inputs < 1 or any(each.ndim != 2 for each in self.weights.values()):
             raise ValueError("a model needs inputs, and its weights rows")
-        program = (prediction_program if self.predicts else step_program)(self)
+        program = (prediction_program if self.predicts else free_run_program)(self)
         sizes = {program.nodes[program.states[0].next].size}
         if sizes | {len(encoder_program(self).outputs) if self.window else self.order} != {self.order}:
             raise ValueError("the weights do not fit the order")

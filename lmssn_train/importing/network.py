@@ -18,7 +18,7 @@ from lmssn_train.model import Identified, InputStatistics, Signal, Stage, standa
 from lmssn_train.reading.records import Record
 from lmssn_train.recurrent import ranges
 
-_PLACEHOLDER = (-3.0, 3.0), (-ranges.UNBOUNDED, ranges.UNBOUNDED)  # for the trained range and the limits
+_PLACEHOLDER = (-3.0, 3.0), (-ranges.NO_BOUND, ranges.NO_BOUND)  # for the trained range and the limits
 _STRETCH = 16_384
 
 

@@ -53,7 +53,7 @@ def identify(job: Job) -> Outcome:
         while np.argmin([min(each.errors) for each in sizes]) + _PATIENCE >= len(sizes) and growth.split():
             sizes.append(entered(sizes[0].dynamics, growth))
     chosen = next(size for size in sizes if min(size.errors) <= VICINITY * min(min(each.errors) for each in sizes))
-    stage = trained_to_the_end(job, chosen, 1.0) if refining else chosen.best
+    stage = trained_to_the_end(job, chosen, 1.0) if refining else chosen.finished(training=False)
     sound = is_sound(stage, np.vstack([record.inputs for record in data.thinned(_SAMPLES).records]))
     return Outcome(stage, base, job.given_delays, [size.best for size in sizes], sound=sound)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -153,6 +154,10 @@ class Lmssn(Family):
         return f"Local models ({self.partition}{', hard' * self.hard}): {'; '.join(counts)}"
 
     def simulator(self) -> "Simulator":
+        return self._simulator
+
+    @cached_property
+    def _simulator(self) -> "Simulator":
         from lmssn_train.local_models.simulator import Simulator
 
         return Simulator(self)

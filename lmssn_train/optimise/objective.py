@@ -1,6 +1,5 @@
 """The simulation error over many records, and its normal equations, on all cores."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.cores import usable_cores
 from lmssn_train.optimise.sensitivity import Draw, Linearisation, Sensitivity, Terms
 
 Result = TypeVar("Result")
@@ -100,10 +100,6 @@ class Workers:
                 return job(batch)
 
         return list(self.pool.map(quietly, batches) if len(batches) > 1 else map(quietly, batches))
-
-
-def usable_cores() -> list[int]:
-    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 class Objective:

@@ -19,7 +19,8 @@ log = logging.getLogger("lmssn")
 
 _BASES, _RACE_SPLITS = 3, 3
 _FINALISTS, _FINAL_SPLITS = 3, 8
-_RACE_SAMPLES, _RACE_RECORDS = 300_000, 100  # starts race on no more than this
+_RACE_SAMPLES, _RACE_RECORDS = 300_000, 100  # starts race on no more than this, ...
+_GROWTH_SAMPLES = 1_000_000  # ... and grow on no more than this. Samples count once for each output
 _CLEARLY = 0.92  # a few splits say little about dead times, so it takes this much to overrule the favourite:
 # those of the impulse response, or none where the data is too short to trust that
 _SOUNDNESS_PRICE = 2  # the factor in error that passing the settling scan may cost
@@ -41,9 +42,10 @@ class Race:
         if options.selection != "validation" or not data.validation:
             self.all_data = TrainingData([*data.records, *data.validation])
             data = self.all_data.fold(FOLDS - 1) if options.selection == "validation" else self.all_data
-        self.job, self.options, self.starts = job, options, Starts(data, options, job.names, job.workers)
+        self.job, self.options, self.whole = job, options, Starts(data, options, job.names, job.workers)
+        self.starts = replace(self.whole, data=data.thinned(_GROWTH_SAMPLES // len(job.names[1]), len(data.records)))
+        self.racing = replace(self.whole, data=data.thinned(_RACE_SAMPLES // len(job.names[1]), _RACE_RECORDS))
         self.lines: list[Line] = []
-        self.racing = replace(self.starts, data=data.thinned(_RACE_SAMPLES, _RACE_RECORDS))
         self.raced: dict[Start, Line] = {}
 
     def run(self) -> Outcome:
@@ -56,7 +58,7 @@ class Race:
                 ranked = self._race()
         with self.job.until(0.93):
             ranked = ranked or sorted(self.raced, key=lambda start: self.raced[start].promise)
-            self._final(map(self._on_all_data, ranked[:_FINALISTS]) if ranked else self.lines[:1])
+            self._final(map(self._finalist, ranked[:_FINALISTS]) if ranked else self.lines[:1])
         line, best, sound = self._chosen()
         stage = best.stage
         with self.job.until(1.0):
@@ -133,7 +135,7 @@ class Race:
         close = [start for start in ranked if promise(start) < _SOUNDNESS_PRICE * promise(ranked[0])]
         return sorted(close, key=lambda start: self._standing(self.raced[start]))
 
-    def _on_all_data(self, start: Start) -> Line:
+    def _finalist(self, start: Start) -> Line:
         if self.racing.data is self.starts.data:
             return self.raced[start]
         line = self.starts.from_linear(start)
@@ -166,10 +168,10 @@ class Race:
             log.info("%d parameters: training error %.4g%s", stage.dynamics.n_parameters, stage.training_error, held)
 
     def _finished(self, line: Line, best: Assessed) -> Stage:
-        """Train the chosen size to the end, on the held-out blocks too. Validation records stay held out."""
+        """Train the chosen size to the end, on all data with its held-out blocks. Validation records stay held out."""
         trainer = line.trainer
-        if trainer.data.samples < self.all_data.samples:  # it raced on a part, and did better than any finalist
-            line = self.starts.from_saved(best.stage, line.delays)
+        if trainer.data.samples < self.all_data.samples:  # it grew on a part
+            line = self.whole.from_saved(best.stage, line.delays)
             trainer, best = line.trainer, line.sizes[0]
         if trainer.data.held_out:
             trainer = Trainer(self.all_data.with_delays(line.delays), self.options, self.job.workers, trainer.margin)

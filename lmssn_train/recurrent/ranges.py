@@ -9,13 +9,13 @@ from lmssn_codegen.arrays import Array
 from lmssn_train.model import Stage
 from lmssn_train.recurrent.network import Layer, Recurrent
 
-UNBOUNDED = 1e9
+NO_BOUND = 1e9
 _MARGIN = 0.5  # of its range, beyond which a state without a natural bound saturates
 _TOLERANCE = 0.1  # and beyond which any is flagged: of so many states, one is always near the end of its range
 
 
 def unbounded(layers: Sequence[Layer]) -> Recurrent:
-    reach = np.where(np.concatenate([layer.bounded for layer in layers]), 1, UNBOUNDED)
+    reach = np.where(np.concatenate([layer.bounded for layer in layers]), 1, NO_BOUND)
     return Recurrent(tuple(layers), np.outer([-1, 1], reach))
 
 
@@ -23,5 +23,5 @@ def staged(network: Recurrent, initial_state: Array, ends: Array, errors: tuple[
     """`ends` (2, order) are the least and largest states seen, and `errors` those of training and validation."""
     ends = np.array([np.minimum(ends[0], initial_state), np.maximum(ends[1], initial_state)], float)
     spans = np.outer([-1, 1], np.maximum(np.ptp(ends, axis=0), 0.1))
-    limits = np.where(network.limits[1] < UNBOUNDED, network.limits, ends + _MARGIN * spans)
+    limits = np.where(network.limits[1] < NO_BOUND, network.limits, ends + _MARGIN * spans)
     return Stage(replace(network, limits=limits), initial_state, ends + _TOLERANCE * spans, *errors)

@@ -71,5 +71,5 @@ def trained_to_the_end(job: Job, refinement: Refinement, share: float) -> Stage:
     with job.until(0.9 * share):
         refinement.run(ROUNDS)
     with job.until(share):
-        return refinement.finished()
-    return refinement.best
+        return refinement.finished(training=True)
+    return refinement.finished(training=False)

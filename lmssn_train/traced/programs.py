@@ -15,7 +15,7 @@ Trace = Callable[[Family], Program]
 _PORT = Port("", "", (-1, 1), (-1, 1))
 
 
-def step_program(dynamics: Family) -> Program:
+def free_run_program(dynamics: Family) -> Program:
     return _stepping(dynamics, dynamics.n_inputs, dynamics.step)
 
 

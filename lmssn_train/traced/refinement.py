@@ -16,13 +16,14 @@ from lmssn_train.optimise.levenberg_marquardt import levenberg_marquardt
 from lmssn_train.optimise.noise import Noise
 from lmssn_train.optimise.objective import Objective, Section
 from lmssn_train.simulation import fitted_state
-from lmssn_train.traced.programs import prediction_program, step_program
+from lmssn_train.traced.programs import free_run_program, prediction_program
 from lmssn_train.traced.simulator import Traced
 from lmssn_train.training_data import TrainingData
 
 log = logging.getLogger("lmssn")
 
 _ITERATIONS = 10  # between two validations
+_SAMPLES = 300_000  # times outputs; of more, all but the last round takes a part
 _PATIENCE, _GAIN = 5, 0.99  # rounds that it goes on for without lowering the validation error by this factor
 _PRECISION = 2.0  # of the penalty on squared weights, in units of `Noise.weight`
 _MARGIN, _TOLERANCE = 0.5, 0.05  # shares of its range beyond which a state saturates, and is flagged
@@ -30,7 +31,7 @@ _FREE_RUN_WEIGHT = 0.1  # of the free run's squared error, beside that of the pr
 
 
 def traced(dynamics: Any) -> Traced:
-    return Traced(dynamics, prediction_program if dynamics.predicts else step_program)
+    return Traced(dynamics, prediction_program if dynamics.predicts else free_run_program)
 
 
 def for_training(dynamics: Any, sections: list[Section]) -> list[Section]:
@@ -49,19 +50,16 @@ class Refinement:
     """`best` is the stage that has done best on the held-out data."""
 
     def __init__(self, job: Job, data: TrainingData, dynamics: Any, trainable: Callable[[Any], Any] = traced) -> None:
-        self.job, self.data, self._assessor = job, data, Assessor(data, job.workers)
-        sections, self._origins = data.sections(job.options.shooting)
+        self.job, self._whole, self.data = job, data, data.thinned(_SAMPLES // len(job.names[1]), len(data.records))
+        sections, self._origins = self.data.sections(job.options.shooting)
         self._objective = Objective(for_training(dynamics, sections), job.workers)
-        self._trainable, self.errors = trainable, list[float]()
+        self._assessor, self._trainable, self.errors = Assessor(self.data, job.workers), trainable, list[float]()
         self.restart(dynamics)
 
     def restart(self, dynamics: Any, states: Array | None = None) -> None:
-        """Go on from other weights. Without `states`, each section starts where its first samples suggest."""
-        model, sections = self._trainable(dynamics), self._objective.sections
-        if states is None:
-            guess = np.zeros(model.order)
-            states = np.array(self._objective.each(lambda i: fitted_state(model, sections[i][:100], guess, 0.1)))
-        self.estimate = Estimate(model, states, 1e-2)
+        """Go on from other weights, and from the initial states of the sections if they are known."""
+        model = self._trainable(dynamics)
+        self.estimate = Estimate(model, _first_states(model, self._objective) if states is None else states, 1e-2)
         self._assess()
 
     def work(self) -> float:
@@ -83,17 +81,20 @@ class Refinement:
             stage = self._assess()
             log.info("training error %.4g, best held out %.4g", stage.training_error, min(self.errors))
 
-    def finished(self) -> Stage:
-        """The best model, trained once more with the held-out blocks. Validation records stay held out."""
-        if not self.data.held_out:
+    def finished(self, *, training: bool) -> Stage:
+        """The best model on all data with its held-out blocks, on which it may be trained once more."""
+        data, start = self._whole, self._best
+        if data is self.data and not (data.held_out and training):
             return self.best
-        pairs = zip(self.data.records, self.data.held_out, strict=True)
-        data = TrainingData([replace(record, weights=record.weights + held.weights) for record, held in pairs])
-        objective = Objective(
-            for_training(self.dynamics, data.sections(self.job.options.shooting)[0]), self.job.workers
-        )
-        assessor = Assessor(data, self.job.workers)
-        stages = (self._staged(each, assessor)[0] for each in (self._best, self._trained(objective, self._best)))
+        if data.held_out:
+            pairs = zip(data.records, data.held_out, strict=True)
+            data = TrainingData([replace(record, weights=record.weights + held.weights) for record, held in pairs])
+        sections, origins = data.sections(self.job.options.shooting)
+        objective = Objective(for_training(start.model.model, sections), self.job.workers)
+        if self._whole is not self.data:
+            start = replace(start, initial_states=_first_states(start.model, objective))
+        estimates = [start, self._trained(objective, start)] if training else [start]
+        stages = (self._staged(each, Assessor(data, self.job.workers), origins)[0] for each in estimates)
         better = min(stages, key=lambda stage: stage.training_error or 0)
         return replace(better, validation_error=self.best.validation_error)
 
@@ -113,7 +114,7 @@ class Refinement:
         return levenberg_marquardt(objective, estimate, prior, _ITERATIONS, 1e-4)
 
     def _assess(self) -> Stage:
-        stage, errors = self._staged(self.estimate, self._assessor)
+        stage, errors = self._staged(self.estimate, self._assessor, self._origins)
         self._noise = Noise.of(errors, self._assessor.measurements)
         error = stage.training_error if stage.validation_error is None else stage.validation_error
         if self.estimate.model.model.predicts:
@@ -131,8 +132,8 @@ class Refinement:
         mean_square = objective.loss(model, np.zeros((len(scored), model.order))) / (objective.measurements or 1)
         return float(np.sqrt(mean_square + _FREE_RUN_WEIGHT * free_run_error**2))
 
-    def _staged(self, estimate: Estimate[Any], assessor: Assessor) -> tuple[Stage, list[Array]]:
-        dynamics, first_states = estimate.model.model, estimate.initial_states[np.flatnonzero(self._origins[:, 1] == 0)]
+    def _staged(self, estimate: Estimate[Any], assessor: Assessor, origins: Array) -> tuple[Stage, list[Array]]:
+        dynamics, first_states = estimate.model.model, estimate.initial_states[np.flatnonzero(origins[:, 1] == 0)]
         runs = assessor.run(dynamics.simulator() if dynamics.predicts else estimate.model, first_states)
         ends = runs.reached.clip(*dynamics.limits)
         spans = np.outer([-1, 1], np.maximum(np.ptp(ends, axis=0), 0.01))
@@ -140,3 +141,9 @@ class Refinement:
         simulator = deployed.simulator() if assessor.data.validation else estimate.model
         error = assessor.validation_error(runs, simulator, runs.initial_state)
         return Stage(deployed, runs.initial_state, ends + _TOLERANCE * spans, runs.error, error), runs.errors
+
+
+def _first_states(model: Any, objective: Objective) -> Array:
+    """Each section starts where its first samples suggest."""
+    guess = np.zeros(model.order)
+    return np.array(objective.each(lambda i: fitted_state(model, objective.sections[i][:100], guess, 0.1)))

@@ -11,13 +11,13 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.program import Node
 from lmssn_train.optimise.sensitivity import Linearisation, Terms
 from lmssn_train.traced import kernel
-from lmssn_train.traced.programs import Numbered, Trace, step_program
+from lmssn_train.traced.programs import Numbered, Trace, free_run_program
 
 
 class Traced:
     """`dynamics` has `parameters` and `with_parameters`. Those that the program does not read are left out here."""
 
-    def __init__(self, dynamics: Any, trace: Trace = step_program) -> None:
+    def __init__(self, dynamics: Any, trace: Trace = free_run_program) -> None:
         self._dynamics, self._numbered = dynamics, Numbered.of(dynamics, trace)
         self._assembly, program = kernel.assemble(self._numbered), self._numbered.program
         states = [state.node for state in program.states], [state.next for state in program.states]

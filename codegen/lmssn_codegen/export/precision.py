@@ -8,6 +8,7 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.interpreter import Interpreter, Trace
+from lmssn_codegen.cores import side_by_side
 from lmssn_codegen.errors import CheckError
 from lmssn_codegen.export.options import TOLERANCES, ExportOptions
 from lmssn_codegen.export.signal_table import Format, signal_formats
@@ -41,8 +42,7 @@ class Reference:
     def __init__(self, step: Program, records: Sequence[Array], *, inside_only: bool) -> None:
         """With `inside_only`, the samples that leave the trained ranges do not count, unless most do."""
         self.records = records
-        interpreter = Interpreter(FloatLowering(step, "float64").run())
-        self.outputs, status = joined([interpreter.run(record) for record in records])
+        self.outputs, status = _free_runs(FloatLowering(step, "float64").run(), records)
         inside = status & (Status.INPUT_RANGE | Status.STATE_RANGE) == 0
         self._scored = inside if inside_only and inside.mean() > 0.1 else np.ones(len(inside), bool)
         self._scored = self._without_fallback(status)
@@ -58,9 +58,17 @@ class Reference:
         return np.sqrt(np.mean((outputs - self.outputs)[self._without_fallback(status)] ** 2, axis=0)) / self.spread
 
     def error(self, program: Program) -> Array:
-        interpreter = Interpreter(program)
-        outputs, status = joined([interpreter.run(program.encode(record)) for record in self.records])
+        outputs, status = _free_runs(program, self.records)
         return self.error_of(program.decode(outputs), status)
+
+
+def _free_runs(program: Program, records: Sequence[Array]) -> tuple[Array, Array]:
+    interpreter = Interpreter(program)
+
+    def run(record: Array) -> Trace:
+        return replace(interpreter.run(program.encode(record)), states=np.empty(0))
+
+    return joined(side_by_side(run, records))
 
 
 def joined(traces: Sequence[Trace]) -> tuple[Array, Array]:

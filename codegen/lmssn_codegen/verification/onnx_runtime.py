@@ -22,9 +22,8 @@ def session(model: bytes, optimise: bool) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def run_steps(model: bytes, inputs: Array, states: Array, *, optimise: bool) -> Trace:
+def run_steps(runner: Any, inputs: Array, states: Array) -> Trace:
     """Take one step from each of the given states. If all agree with a free run, so would a free run of the model."""
-    runner = session(model, optimise)
     batches = (slice(start, start + _BATCH) for start in range(0, len(inputs), _BATCH))
     parts = [runner.run(None, {"u": inputs[rows], "state": states[rows]}) for rows in batches]
     results = dict(zip((each.name for each in runner.get_outputs()), zip(*parts, strict=True), strict=True))

@@ -1,7 +1,7 @@
 """Compare the files of an export with the reference interpreter, bit for bit."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +12,7 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.interpreter import Interpreter, Trace
+from lmssn_codegen.cores import side_by_side
 from lmssn_codegen.errors import CheckError, InputError
 from lmssn_codegen.export.manifest import Manifest, edited_files, read_export
 from lmssn_codegen.ir.program import Program
@@ -20,7 +21,7 @@ from lmssn_codegen.stimulus import stimulus
 from lmssn_codegen.verification.emulated import Cost, Emulated
 from lmssn_codegen.verification.host import Host
 from lmssn_codegen.verification.machine import Sources
-from lmssn_codegen.verification.onnx_runtime import run_sequence, run_steps
+from lmssn_codegen.verification.onnx_runtime import run_sequence, run_steps, session
 from lmssn_codegen.verification.toolchain import TARGETS, UnavailableError, find_compiler
 
 _SEQUENCE_STEPS = 1000  # ONNX Runtime takes about a millisecond for each
@@ -76,7 +77,7 @@ def verify_export(
     runs = [(label, program.encode(inputs[:share])) for label, inputs in records]
     runs.append(("generated inputs", stimulus(program, steps)))
     interpreter = Interpreter(program)
-    cases = [_Case(label, inputs, interpreter.run(inputs)) for label, inputs in runs]
+    cases = side_by_side(lambda run: _Case(*run, interpreter.run(run[1])), runs)
     pasts = _pasts(compiled.initialiser, _PASTS if target == "host" else _PASTS // 50) if compiled.initialiser else None
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -151,19 +152,15 @@ def _initialised(sources: Sources, pasts: _Case, run: Callable[[Array], Trace]) 
     return f"{len(pasts.inputs):,} states equal"
 
 
-def _check_onnx(sources: Sources, cases: list[_Case], pasts: _Case | None) -> Iterator[Check]:
+def _check_onnx(sources: Sources, cases: list[_Case], pasts: _Case | None) -> list[Check]:
     program = sources.program
 
     def steps(model: bytes, optimise: bool) -> str:
-        inputs = np.concatenate([case.inputs for case in cases])
-        before = np.vstack([part for case in cases for part in (program.initial_state, case.expected.states[:-1])])
-        trace, start = run_steps(model, inputs, before, optimise=optimise), 0
+        runner = session(model, optimise)
         for case in cases:
-            rows = slice(start, start := start + len(case.inputs))
-            _compare(
-                program, case.label, Trace(trace.outputs[rows], trace.states[rows], trace.status[rows]), case.expected
-            )
-        return f"{len(inputs):,} steps equal"
+            before = np.vstack([program.initial_state, case.expected.states[:-1]])
+            _compare(program, case.label, run_steps(runner, case.inputs, before), case.expected)
+        return f"{sum(len(case.inputs) for case in cases):,} steps equal"
 
     def sequence(model: bytes, optimise: bool) -> str:
         inputs = stimulus(program, _SEQUENCE_STEPS, hold=4)
@@ -176,7 +173,7 @@ def _check_onnx(sources: Sources, cases: list[_Case], pasts: _Case | None) -> It
     def initialiser(model: bytes, optimise: bool) -> str:
         assert pasts is not None
         before = np.tile(program.initial_state, (len(pasts.inputs), 1))
-        return _initialised(sources, pasts, partial(run_steps, model, states=before, optimise=optimise))
+        return _initialised(sources, pasts, partial(run_steps, session(model, optimise), states=before))
 
     def guarded(check: Callable[[bytes, bool], str], file: Path, optimise: bool) -> str:
         try:
@@ -189,10 +186,12 @@ def _check_onnx(sources: Sources, cases: list[_Case], pasts: _Case | None) -> It
             raise CheckError(f"cannot run {file.name}: {str(error).splitlines()[0]}") from error
 
     models = [("ONNX step", steps, ".onnx"), ("ONNX sequence", sequence, "_sequence.onnx")]
-    for title, check, suffix in models + [("ONNX initialiser", initialiser, "_initialise.onnx")] * bool(pasts):
-        for optimise in (True, False):
-            name = f"{title}, optimisation {'on' if optimise else 'off'}"
-            yield _attempt(name, partial(guarded, check, sources.file(suffix), optimise))
+    attempts = [
+        (f"{title}, optimisation {word}", partial(guarded, check, sources.file(suffix), word == "on"))
+        for title, check, suffix in models + [("ONNX initialiser", initialiser, "_initialise.onnx")] * bool(pasts)
+        for word in ("on", "off")
+    ]
+    return side_by_side(lambda attempt: _attempt(*attempt), attempts)
 
 
 def _compare_manifest(manifest: Manifest, program: Program) -> str:
