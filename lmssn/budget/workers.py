@@ -12,6 +12,7 @@ from lmssn_codegen.cores import usable_cores
 from lmssn_codegen.errors import InputError
 
 _IDLE_SECONDS = 60  # after which a process ends, also one whose search was killed
+_ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loading JAX is no leak, and no reason for a restart
 _held: list[Problem] = []  # in a worker process
 
 
@@ -30,7 +31,9 @@ class Local:
         slot = next(i for i in range(self.slots) if i not in self._busy or self._busy[i].done())
         if slot not in self._busy or isinstance(self._busy[slot].exception(), BrokenExecutor):
             start = self._problem, self._cores[slot :: self.slots]
-            self._executors[slot] = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_begin, initargs=start)
+            self._executors[slot] = ProcessPoolExecutor(
+                1, timeout=_IDLE_SECONDS, initializer=_begin, initargs=start, env=_ENVIRONMENT
+            )
         self._busy[slot] = self._executors[slot].submit(_with_problem, function, *arguments)
         return self._busy[slot]
 
