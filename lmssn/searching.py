@@ -71,20 +71,17 @@ def search(
     for label, cause in journal.failures.items():
         log.warning("the trial %s failed: %s", label, cause)
     winner = candidates.winner()
+    if winner is None and not candidates.all:
+        raise CheckError("no model settles and exports within its tolerance")
     candidates.write(front := candidates.front(winner), winner, folder)
     if winner is None:
-        cheapest = min(candidates.all, key=asked.load, default=None)
-        needs = (
-            f"; the cheapest needs about {cheapest.instructions} instructions and {cheapest.flash} bytes"
-            if cheapest
-            else ""
-        )
-        raise CheckError(f"no model keeps within the budget{needs}")
-    verification = candidates.exported(winner, folder / "export")
-    candidates.model(winner).save(folder / "model.json")
-    return Search(
-        winner, folder / "model.json", folder / "export", verification, front, len(journal.results), journal.failures
-    )
+        cheapest = min(candidates.all, key=asked.load)
+        needs = f"{cheapest.instructions} instructions and {cheapest.flash} bytes"
+        raise CheckError(f"no model keeps within the budget; the cheapest needs about {needs}")
+    model, export = folder / "model.json", folder / "export"
+    verification = candidates.exported(winner, export)
+    candidates.model(winner).save(model)
+    return Search(winner, model, export, verification, front, len(journal.results), journal.failures)
 
 
 def _round(journal: Journal, running: Any, began: float, trials: Iterable[Trial], share: float) -> list[Result]:

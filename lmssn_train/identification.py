@@ -26,7 +26,7 @@ log = logging.getLogger("lmssn")
 
 UNSETTLED = (
     "with constant inputs the model oscillates or diverges, or it never forgets its initial state; "
-    "no model that settles comes near its error, so check whether the plant does the same"
+    "check whether the plant does the same"
 )
 
 

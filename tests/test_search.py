@@ -111,3 +111,9 @@ def test_failed_trials_and_a_budget_that_nothing_keeps(tmp_path, caplog):
 def test_bad_requests_are_refused_before_any_trial(data, tmp_path, option, message):
     assert message in command(["search", str(data), "--out", str(tmp_path), *WORDS, option], 2)
     assert not list(tmp_path.iterdir())
+
+
+def test_validation_records_without_measurements_are_refused(data, tmp_path):
+    empty = pd.read_csv(data).assign(**{"temperature [°C]": lambda table: table.iloc[:20, 3]})
+    with pytest.raises(lmssn.InputError, match="no measured output is left"):
+        lmssn.search(data, validation=empty, out=tmp_path, **OPTIONS)

@@ -112,14 +112,9 @@ class Candidates:
         with tempfile.TemporaryDirectory() as folder:
             cost = self.exported(candidate, Path(folder), steps=steps, onnx=False).cost
         assert cost is not None
-        log.info(
-            "measured %s in %s: %d instructions, %d bytes",
-            candidate.model,
-            candidate.dtype,
-            cost.worst_instructions,
-            cost.flash,
-        )
-        return replace(candidate, instructions=cost.worst_instructions, flash=cost.flash, measured=True)
+        measured = replace(candidate, instructions=cost.worst_instructions, flash=cost.flash, measured=True)
+        log.info("measured %(model)s in %(dtype)s: %(instructions)d instructions, %(flash)d bytes", vars(measured))
+        return measured
 
     def exported(self, candidate: Candidate, folder: Path, **checks: Any) -> Verification:
         """Raises CheckError unless the export is accurate and verified."""
@@ -149,10 +144,8 @@ class Candidates:
     def write(self, front: Sequence[Candidate], winner: Candidate | None, folder: Path) -> None:
         columns = {field.name: np.array([getattr(each, field.name) for each in front]) for field in fields(Candidate)}
         write_csv(folder / "front.csv", columns | {"winner": np.array([each == winner for each in front])})
-        cheapest = {
-            (each.trial, each.parameters): each for each in sorted(self.all, key=lambda each: -each.instructions)
-        }
-        plots.front([*cheapest.values()], front, winner, self.options).savefig(
-            image := io.BytesIO(), format="png", dpi=130
-        )
+        dearest_first = sorted(self.all, key=lambda each: -each.instructions)
+        in_cheapest_format = {(each.trial, each.parameters): each for each in dearest_first}
+        figure, image = plots.front([*in_cheapest_format.values()], front, winner, self.options), io.BytesIO()
+        figure.savefig(image, format="png", dpi=130)
         write_atomically({folder / "front.png": image.getvalue()})

@@ -70,7 +70,7 @@ class Plan:
         yield from [same.changed(delays={})] * bool(base.delays)
 
     def _combined(self, base: Result, variants: list[Result]) -> Iterator[Trial]:
-        """The best form without the inputs that seem to be of no use, one more each time."""
+        """The best form without the inputs that seem to be of no use: half of them, and all."""
         useful = sorted(
             (each for each in variants if self._score(each) < _HARMLESS * self._score(base)), key=self._score
         )

@@ -27,18 +27,11 @@ class Problem:
 
     @classmethod
     def of(cls, records: Sequence[Record], validation: Sequence[Record], wanted: Sequence[Wanted]) -> "Problem":
-        """Without validation records, every fifth block becomes one. Training runs on through it, and is not scored."""
-        if validation:
-            return cls(records, validation, wanted)
-        kept, held = [], []
-        for record, blocks in zip(records, blocks_of([*map(len, records)]), strict=True):
-            out = (blocks % FOLDS == FOLDS - 1) & (np.arange(len(record)) >= WARMUP)
-            kept.append(replace(record, outputs=np.where(out[:, None], np.nan, record.outputs)))
-            edges = np.flatnonzero(np.diff(out, prepend=False, append=False)).reshape(-1, 2)
-            held += [_rows(record, start - WARMUP, stop) for start, stop in edges]
-        if not held:
-            raise InputError(f"{records[0].label}: the data is too short to hold a part of it out; give --validation")
-        return cls(kept, held, wanted)
+        if not validation:
+            records, validation = _divided(records)
+        if all(np.isnan(record.outputs[_warmup(record) :]).all() for record in validation):
+            raise InputError(f"{records[0].label}: no measured output is left to validate on; give other --validation")
+        return cls(records, validation, wanted)
 
     @property
     def inputs(self) -> list[str]:
@@ -66,16 +59,31 @@ class Problem:
         return replace(self, records=_pieces(self.records), validation=_pieces(self.validation))
 
     def error(self, model: Identified) -> float:
-        """The RMS error of free runs over the validation records, in standard deviations of their outputs."""
+        """The RMS error of free runs over the validation records, in standard deviations of the outputs."""
         errors = []
         for record in self.validation:
-            warmup = min(WARMUP, len(record) // 2)
+            warmup = _warmup(record)
             errors.append((free_run(model, record.inputs, record.outputs[:warmup]).outputs - record.outputs)[warmup:])
         return float(np.sqrt(np.nanmean((np.vstack(errors) / self._spread) ** 2)))
 
     @cached_property
     def _spread(self) -> np.ndarray:
-        return np.nanstd(np.vstack([record.outputs for record in self.validation]), axis=0) + 1e-300
+        return np.nanstd(np.vstack([record.outputs for record in self.records]), axis=0)
+
+
+def _divided(records: Sequence[Record]) -> tuple[list[Record], list[Record]]:
+    """Every fifth block becomes a validation record. Training runs on through it, and is not scored there."""
+    kept, held = [], []
+    for record, blocks in zip(records, blocks_of([*map(len, records)]), strict=True):
+        out = (blocks % FOLDS == FOLDS - 1) & (np.arange(len(record)) >= WARMUP)
+        kept.append(replace(record, outputs=np.where(out[:, None], np.nan, record.outputs)))
+        edges = np.flatnonzero(np.diff(out, prepend=False, append=False)).reshape(-1, 2)
+        held += [_rows(record, start - WARMUP, stop) for start, stop in edges]
+    return kept, held
+
+
+def _warmup(record: Record) -> int:
+    return min(WARMUP, len(record) // 2)
 
 
 def _rows(record: Record, start: int, stop: int) -> Record:

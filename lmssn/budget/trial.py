@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import isfinite
 from time import monotonic
 from typing import Any
 
@@ -92,7 +93,7 @@ def run(
 
 def _priced(model: Identified, problem: Problem, target: str, dtypes: tuple[Dtype, ...]) -> Iterator[Size]:
     step, error = step_program(model, Behaviour()), problem.error(model)
-    for dtype in dtypes:
+    for dtype in dtypes if isfinite(error) else ():
         options, lowering = ExportOptions(dtype=dtype), FixedLowering if dtype.startswith("int") else FloatLowering
         with suppress(CheckError):  # the format cannot hold this model
             program = lowering(with_output_limits(with_formats(step, options), options), dtype).run()
