@@ -1,5 +1,7 @@
 """The command line. It parses, calls the Python API and prints."""
 
+import atexit
+import gc
 import inspect
 import logging
 import sys
@@ -163,6 +165,8 @@ def excite(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # the libraries' imports and the exit would otherwise spend a third of their time on it
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger("lmssn").addHandler(logging.StreamHandler())
