@@ -165,7 +165,7 @@ def excite(
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # the libraries' imports and the exit would otherwise spend a third of their time on it
+    gc.set_threshold(50_000)  # with the next line, this saves a third of a short command's time
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

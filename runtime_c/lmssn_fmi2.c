@@ -221,7 +221,7 @@ fmi2Status fmi2SetBoolean NO_SUCH_VARIABLES(const fmi2Boolean)
 fmi2Status fmi2SetString NO_SUCH_VARIABLES(const fmi2String)
 fmi2Status fmi2SerializedFMUstateSize(fmi2Component c, fmi2FMUstate saved, size_t *size) UNSUPPORTED
 fmi2Status fmi2SerializeFMUstate(fmi2Component c, fmi2FMUstate saved, fmi2Byte bytes[], size_t size) UNSUPPORTED
-fmi2Status fmi2DeSerializeFMUstate(fmi2Component c, const fmi2Byte bytes[], size_t size, fmi2FMUstate *saved) UNSUPPORTED
+fmi2Status fmi2DeSerializeFMUstate(fmi2Component c, const fmi2Byte bytes[], size_t size, fmi2FMUstate *to) UNSUPPORTED
 fmi2Status fmi2GetDirectionalDerivative(fmi2Component c, const fmi2ValueReference unknown[], size_t n_unknown,
                                         const fmi2ValueReference known[], size_t n_known, const fmi2Real direction[],
                                         fmi2Real derivative[]) UNSUPPORTED

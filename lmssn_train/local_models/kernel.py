@@ -51,8 +51,8 @@ def run(
     states: Array,
     outputs: Array,
     gains: Array,
-) -> None:
-    """Simulate from `state`, which is advanced, and fill `states` (before saturation) and `outputs`.
+) -> bool:
+    """Simulate from `state`, which is advanced, fill `states` (before saturation) and `outputs`; true if one saturates.
 
     Unless it is empty, `gains` receives d equation / d row for each local row, and then d equation / d gate for each
     blend of a tree or each local row of a Gaussian network.
@@ -61,10 +61,12 @@ def run(
     rows, root, owner, equation = row_matrix[0], wiring.root, wiring.owner, wiring.equation
     order, signals, local_rows = len(state), len(state) + inputs.shape[1], len(owner)
     gates = len(validity) if kind == GAUSSIAN else len(slope)
+    saturated = False
     for k in range(len(inputs)):
         for i in range(order):
             states[k, i] = state[i]
             inner[0, i] = min(max(state[i], limits[0, i]), limits[1, i])
+            saturated |= inner[0, i] != state[i]
         for i in range(inputs.shape[1]):
             inner[0, order + i] = inputs[k, i]
         for i in range(inner.shape[1] - signals - 1):
@@ -116,3 +118,4 @@ def run(
                 difference = local[wiring.blend_child[np.uint32(i)]] - local[parent]
                 to_gates[np.uint32(i)] = slope[split] * difference + FLOOR
                 local[parent] += gate[split] * difference
+    return saturated

@@ -59,19 +59,16 @@ class Simulator:
 
     def simulate(self, inputs: Array, state: Array) -> tuple[Array, Array]:
         """Return the states before saturation and the outputs. `state` is advanced in place."""
-        return self._run(inputs, state, np.empty((0, 0), np.float32))
+        return self._run(inputs, state, np.empty((0, 0), np.float32))[:2]
 
     def linearise(self, inputs: Array, state: Array) -> Linearisation:
         """Simulate with derivatives. The first gains are the validities of the local rows; the features are z."""
         order, width, (low, high) = self.order, self._rows.shape[1], self._limits
         gains = np.empty((len(inputs), len(self._gain_rows)), np.float32)
-        states, outputs = self._run(inputs, state, gains)
+        states, outputs, saturated = self._run(inputs, state, gains)
         features = np.ones((len(inputs), width), np.float32)
         features[:, :order], features[:, order:-1] = states, inputs
         transitions = self._through(gains, self._weights[:order])
-        saturated = any(
-            x.min() < floor or x.max() > ceiling for x, floor, ceiling in zip(states.T, low, high, strict=True)
-        )
         if saturated:
             features[:, :order] = states.clip(low, high)
         if self._kind == kernel.GAUSSIAN:
@@ -86,7 +83,7 @@ class Simulator:
         slopes[np.arange(len(slopes)), self._gain_equations] = weights.T[self._gain_rows]
         return (gains @ slopes.reshape(len(slopes), slopes[0].size)).reshape(len(gains), *slopes.shape[1:])
 
-    def _run(self, inputs: Array, state: Array, gains: Array) -> tuple[Array, Array]:
+    def _run(self, inputs: Array, state: Array, gains: Array) -> tuple[Array, Array, bool]:
         states, outputs = np.empty((len(inputs), self.order)), np.empty((len(inputs), self._n_outputs))
         scratch = kernel.Scratch(
             inner=np.ones((1, len(self._weights))),
@@ -97,8 +94,8 @@ class Simulator:
             sums=np.empty(self.order + self._n_outputs),
         )
         inputs = np.require(inputs, float, ["C", "W"])
-        kernel.run(self._kind, self._weights, self.wiring, self._limits, inputs, state, scratch, states, outputs, gains)
-        return states, outputs
+        model = self._kind, self._weights, self.wiring, self._limits
+        return states, outputs, kernel.run(*model, inputs, state, scratch, states, outputs, gains)
 
 
 def _exponents(model: Lmssn) -> Array:
