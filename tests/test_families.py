@@ -212,3 +212,11 @@ def test_long_data_is_trained_in_part_and_finished_whole(monkeypatch, family):
     )
     assert model.evaluate(heater(1500, seed=99), warmup=50).nrmse["temperature"] < 0.03
     assert model.evaluate(records, warmup=50).flagged < 0.01
+
+
+def test_the_order_counts_a_state_that_only_moves_a_gain():
+    random = np.random.default_rng(0)
+    u, v = steps(6000, random), steps(6000, random)
+    y = lag(u, 0.5) * (1 + 0.8 * lag(v, 0.95)) + random.normal(0, 0.005, 6000)
+    model = lmssn.fit((np.column_stack([u, v]), y), model="ssnn", delays={})
+    assert model.order > 1 and model.stage.validation_error < 0.05

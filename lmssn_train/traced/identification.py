@@ -2,6 +2,8 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import count
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,11 @@ import numpy as np
 from lmssn_train import limits
 from lmssn_train.analysis.settling import is_sound
 from lmssn_train.families import FAMILIES
+from lmssn_train.families.ssnn import Ssnn
 from lmssn_train.families.weighted import LinearStart
 from lmssn_train.job import Delays, Job, Outcome
 from lmssn_train.model import Stage
+from lmssn_train.options import FitOptions
 from lmssn_train.race.starts import WORTHWHILE, Starts
 from lmssn_train.traced.refinement import Refinement
 from lmssn_train.training_data import SHORT_DATA, TrainingData
@@ -19,7 +23,8 @@ from lmssn_train.training_data import SHORT_DATA, TrainingData
 log = logging.getLogger("lmssn")
 
 _RACE_ROUNDS, ROUNDS = 3, 100
-_LINEAR_RUN = 20_000  # samples
+_LINEAR_RUN = _PROBE_SAMPLES = 20_000
+_CLEARLY = 0.9  # a higher order has to lower the error of the probe by this factor
 
 
 @dataclass(frozen=True)
@@ -35,22 +40,47 @@ class Beginning:
         starts = Starts.of_linear_models(job, job.options.order)
         order, choices = starts.scan()
         delays = choices[0] if job.data.samples >= SHORT_DATA else job.given_delays
-        best, data = starts.linear(order, delays), job.divided.with_delays(delays)
-        base, linear = starts.base(best, delays), best.unrefined or best
-        inputs = np.vstack([record.inputs for record in data.thinned(_LINEAR_RUN).records])
-        simulator = base.dynamics.with_matrix(linear.matrix).simulator()  # type: ignore[union-attr]
-        change, output = np.vsplit(
-            linear.matrix - np.eye(*linear.matrix.shape) * (np.arange(len(linear.matrix)) < order)[:, None], [order]
-        )
-        states = simulator.simulate(inputs, np.zeros(order))[0]
-        start = LinearStart(change, output, inputs, states, np.random.default_rng(job.options.seed))
-        models = list(FAMILIES[job.options.model].starts(start, job.options))
+        family = FAMILIES[job.options.model]
+        if job.options.order is None and "hidden" in family.KINDS[job.options.model]:  # polynomials grow too fast
+            order = _nonlinear_order(job, starts, order, delays)
+        base, start = _linear_start(job, starts, order, delays)
+        models = list(family.starts(start, job.options))
         models[0].check_weights()
-        return cls(models, data, base, delays)
+        return cls(models, job.divided.with_delays(delays), base, delays)
 
     def outcome(self, stage: Stage) -> Outcome:
         inputs = np.vstack([record.inputs for record in self.data.thinned(_LINEAR_RUN).records])
         return Outcome(stage, self.base, self.delays, sound=is_sound(stage, inputs))
+
+
+def _linear_start(job: Job, starts: Starts, order: int, delays: Delays) -> tuple[Stage, LinearStart]:
+    """The linear model to fall back on, and the one to start from."""
+    best, data = starts.linear(order, delays), job.divided.with_delays(delays)
+    base, matrix = starts.base(best, delays), (best.unrefined or best).matrix
+    inputs = np.vstack([record.inputs for record in data.thinned(_LINEAR_RUN).records])
+    states = base.dynamics.with_matrix(matrix).simulator().simulate(inputs, np.zeros(order))[0]  # type: ignore[union-attr]
+    change = matrix[:order] - np.eye(order, matrix.shape[1])
+    return base, LinearStart(change, matrix[order:], inputs, states, np.random.default_rng(job.options.seed))
+
+
+def _nonlinear_order(job: Job, starts: Starts, order: int, delays: Delays) -> int:
+    """A state that only acts nonlinearly, as on a gain, escapes the linear models. A small network shows its worth."""
+    data, options = starts.data.with_delays(delays).thinned(_PROBE_SAMPLES), FitOptions(model="ssnn", hidden=(8,))
+
+    def error(order: int) -> float:
+        model = next(Ssnn.starts(_linear_start(job, starts, order, delays)[1], options))
+        probe = Refinement(job, data, model)
+        probe.run(_RACE_ROUNDS)
+        log.info("trying order %d: error %.4g", order, min(probe.errors))
+        return min(probe.errors)
+
+    deadline, errors = job.began + 0.25 * (job.options.time_limit or np.inf), dict[int, float]()
+    for higher in count(order):
+        if higher > order + 2 or not starts.allows(higher) or monotonic() > deadline:
+            break
+        errors[higher] = error(higher)
+        order = higher if errors[higher] < _CLEARLY * errors[order] else order
+    return order
 
 
 def identify(job: Job) -> Outcome:
