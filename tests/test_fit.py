@@ -1,6 +1,8 @@
 """Identification of simulated plants."""
 
 import logging
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import accumulate
 
@@ -275,3 +277,15 @@ def test_the_stored_error_is_that_of_the_stored_model_when_a_state_saturates():
     model = lmssn.fit((u, y), order=1, structure="miso-affine", max_splits=6, delays={})
     for stage in (model.stage, *model.sizes):
         assert nrmse(replace(model, stage=stage), u, y) < 1.1 * stage.training_error
+
+
+def test_no_blas_that_training_loads_runs_on_several_threads():
+    """In a fresh process. Such threads would round differently from machine to machine, and compete with ours."""
+    script = """
+import threadpoolctl
+from lmssn_train.optimise.objective import Workers
+with Workers.started():
+    import lmssn_train.race.identification
+    assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -89,6 +89,8 @@ class Workers:
     @classmethod
     @contextmanager
     def started(cls, threads: int | None = None) -> Iterator["Workers"]:
+        import scipy.linalg  # noqa: F401 - the limit only reaches a BLAS that is loaded, and SciPy has its own
+
         with threadpool_limits(1), ThreadPoolExecutor(threads or min(len(usable_cores()), _BATCHES)) as pool:
             yield cls(pool)
 
