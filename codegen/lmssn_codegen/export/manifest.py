@@ -29,7 +29,7 @@ class Manifest:
     outputs: tuple[Port, ...]
     initial_state: list[int | float]
     state_dtype: str
-    history: int  # the past samples that NAME_initialise takes; 0 if there is none
+    history: int = 0  # the past samples that NAME_initialise takes; 0 if there is none
     calibratable: bool
     autosar: bool
     output_range: dict[str, tuple[float | None, float | None]]
