@@ -14,6 +14,7 @@ from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.cores import side_by_side
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.reading.cells import is_number
@@ -87,7 +88,8 @@ class Text(Grid):
             return super().load(indices)
         columns = table.columns[: len(types)]
         blank_rows = all(column.null_count for column in columns)
-        comments = any(map(holds, (b"\n#", b"\n%", b"\n//")))
+        # A comment would have failed as a number in the first column.
+        comments = types.get("f0") != pa.float64() and any(map(holds, (b"\n#", b"\n%", b"\n//")))
         return super().load(indices) if blank_rows or comments else _as_arrays(columns, table.num_rows)
 
 
@@ -102,13 +104,14 @@ def _as_utf8(data: bytes | mmap) -> bytes | mmap:
 
 def _as_arrays(columns: list[pa.ChunkedArray], rows: int) -> list[Array]:
     """Numbers go into one block, which a record can use as it is. `to_numpy` would also load pandas, which is slow."""
-    arrays = list(np.empty((len(columns), rows)))
-    for i, column in enumerate(columns):
-        if column.null_count or column.type != pa.float64():
-            arrays[i] = column.to_numpy()
-        elif rows:
-            np.concatenate(list(map(np.from_dlpack, column.chunks)), out=arrays[i])
-    return arrays
+    block = np.empty((len(columns), rows))
+
+    def converted(i: int) -> Array:
+        if columns[i].null_count or columns[i].type != pa.float64() or not rows:
+            return columns[i].to_numpy()
+        return np.concatenate(list(map(np.from_dlpack, columns[i].chunks)), out=block[i])
+
+    return side_by_side(converted, range(len(columns)))
 
 
 def _score(lines: list[str], delimiter: str) -> tuple[int, bool]:
