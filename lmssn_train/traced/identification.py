@@ -1,13 +1,16 @@
 """From a linear start to a trained model of a `Weighted` family."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from time import monotonic
 from typing import Any
 
 import numpy as np
 
+from lmssn_codegen.arrays import Array
 from lmssn_train import limits
 from lmssn_train.analysis.settling import is_sound
 from lmssn_train.families import FAMILIES
@@ -40,35 +43,40 @@ class Beginning:
         starts = Starts.of_linear_models(job, job.options.order)
         order, choices = starts.scan()
         delays = choices[0] if job.data.samples >= SHORT_DATA else job.given_delays
-        family = FAMILIES[job.options.model]
+        family, data = FAMILIES[job.options.model], job.divided.with_delays(delays)
+        start_of = partial(_linear_start, starts, delays, _some_inputs(data), job.options.seed)
         if job.options.order is None and "hidden" in family.KINDS[job.options.model]:  # polynomials grow too fast
-            order = _nonlinear_order(job, starts, order, delays)
-        base, start = _linear_start(job, starts, order, delays)
+            order = _nonlinear_order(job, starts, order, delays, start_of)
+        base, start = start_of(order)
         models = list(family.starts(start, job.options))
         models[0].check_weights()
-        return cls(models, job.divided.with_delays(delays), base, delays)
+        return cls(models, data, base, delays)
 
     def outcome(self, stage: Stage) -> Outcome:
-        inputs = np.vstack([record.inputs for record in self.data.thinned(_LINEAR_RUN).records])
-        return Outcome(stage, self.base, self.delays, sound=is_sound(stage, inputs))
+        return Outcome(stage, self.base, self.delays, sound=is_sound(stage, _some_inputs(self.data)))
 
 
-def _linear_start(job: Job, starts: Starts, order: int, delays: Delays) -> tuple[Stage, LinearStart]:
+def _some_inputs(data: TrainingData) -> Array:
+    return np.vstack([record.inputs for record in data.thinned(_LINEAR_RUN).records])
+
+
+def _linear_start(starts: Starts, delays: Delays, inputs: Array, seed: int, order: int) -> tuple[Stage, LinearStart]:
     """The linear model to fall back on, and the one to start from."""
-    best, data = starts.linear(order, delays), job.divided.with_delays(delays)
+    best = starts.linear(order, delays)
     base, matrix = starts.base(best, delays), (best.unrefined or best).matrix
-    inputs = np.vstack([record.inputs for record in data.thinned(_LINEAR_RUN).records])
     states = base.dynamics.with_matrix(matrix).simulator().simulate(inputs, np.zeros(order))[0]  # type: ignore[union-attr]
     change = matrix[:order] - np.eye(order, matrix.shape[1])
-    return base, LinearStart(change, matrix[order:], inputs, states, np.random.default_rng(job.options.seed))
+    return base, LinearStart(change, matrix[order:], inputs, states, np.random.default_rng(seed))
 
 
-def _nonlinear_order(job: Job, starts: Starts, order: int, delays: Delays) -> int:
+def _nonlinear_order(
+    job: Job, starts: Starts, order: int, delays: Delays, start_of: Callable[[int], tuple[Stage, LinearStart]]
+) -> int:
     """A state that only acts nonlinearly, as on a gain, escapes the linear models. A small network shows its worth."""
     data, options = starts.data.with_delays(delays).thinned(_PROBE_SAMPLES), FitOptions(model="ssnn", hidden=(8,))
 
     def error(order: int) -> float:
-        model = next(Ssnn.starts(_linear_start(job, starts, order, delays)[1], options))
+        model = next(Ssnn.starts(start_of(order)[1], options))
         probe = Refinement(job, data, model)
         probe.run(_RACE_ROUNDS)
         log.info("trying order %d: error %.4g", order, min(probe.errors))
