@@ -13,9 +13,9 @@ import numpy as np
 import environments
 import lmssn
 from cases import CASES
-from lmssn_train.encoders.sections import Joined, usable_starts
-from lmssn_train.encoders.truncated import adam, truncated_error
-from lmssn_train.optimise.objective import Section
+from lmssn_train.data.section import Section
+from lmssn_train.identify.encoders.sections import Joined, usable_starts
+from lmssn_train.identify.encoders.truncated import adam, truncated_error
 from lmssn_train.optimise.schedule import Schedule
 
 PEERS = {

@@ -15,8 +15,9 @@ from lmssn_codegen.backends.onnx_graph import step_model
 from lmssn_codegen.rendering import environment
 from lmssn_codegen.verification.emulator import Emulator, link
 from lmssn_codegen.verification.toolchain import find_compiler
-from lmssn_train.model import standardised
-from lmssn_train.traced.programs import free_run_program
+from lmssn_train.families.programs import free_run_program
+from lmssn_train.model.signals import standardised
+from lmssn_train.running.simulators import simulator_of
 from random_models import random_lmssn, random_network
 
 JUDGE = "arm-none-eabi-gcc"
@@ -53,7 +54,7 @@ def peer_cost(source, model, target):
         target, link(compiler, ["-fbuiltin", source.absolute()], ["peer"], source.absolute().with_name("image"))
     )
     inputs, worst = standardised(model.typical_inputs(100), model.inputs), 0
-    states, outputs = model.dynamics.simulator().simulate(inputs, np.zeros(model.order))
+    states, outputs = simulator_of(model.dynamics).simulate(inputs, np.zeros(model.order))
     addresses = [core.allocate(4 * (model.order + len(model.inputs))) for _ in range(4)]
     for u, state, y in zip(inputs, states, outputs, strict=True):
         core.write(addresses[0], u.astype("f4").tobytes())

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from lmssn import Model
-from lmssn_train import region
-from lmssn_train.local_models.structure import skeleton
-from lmssn_train.model import InputStatistics, Signal, Stage
-from lmssn_train.options import FitOptions
-from lmssn_train.recurrent import cells
-from lmssn_train.recurrent.network import Layer
-from lmssn_train.recurrent.ranges import unbounded
+from lmssn_train.families import cells
+from lmssn_train.families.recurrent import Layer
+from lmssn_train.identify.lmssn.structure import skeleton
+from lmssn_train.identify.options import FitOptions
+from lmssn_train.model import region
+from lmssn_train.model.identified import InputStatistics, Stage
+from lmssn_train.model.ranges import unbounded
+from lmssn_train.model.signals import Signal
 
 
 def random_lmssn(local_models, *, n_inputs=6, n_outputs=1, order=2, delays=(), hard=False, seed=0, **options):

@@ -10,7 +10,9 @@ import pandas as pd
 from asammdf import MDF, Signal
 
 import lmssn
-from lmssn_train.optimise.objective import Objective, Section, Workers
+from lmssn_train.data.section import Section
+from lmssn_train.optimise.objective import Objective, Workers
+from lmssn_train.running.simulators import simulator_of
 from measuring import peak_megabytes, timed
 from random_models import random_lmssn
 
@@ -25,7 +27,7 @@ def recording(samples):
 
 def one_iteration(samples):
     """The normal equations of a model with 333 parameters."""
-    simulator, random = random_lmssn([7, 7, 6]).dynamics.simulator(), np.random.default_rng(0)
+    simulator, random = simulator_of(random_lmssn([7, 7, 6]).dynamics), np.random.default_rng(0)
     sections = [Section.of(*np.hsplit(random.normal(size=(samples // 4, 7)), [6])) for _ in range(4)]
     with Workers.started() as workers:
         objective = Objective(sections, workers)

@@ -18,10 +18,10 @@ from lmssn_codegen.export.pipeline import export_program
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.verification.verifier import Verification, verify_export
 from lmssn_train.analysis.settling import settling_steps
-from lmssn_train.datasets import model_records
-from lmssn_train.deployment import Behaviour, initialiser_program, step_program
-from lmssn_train.model_file import model_hash
-from lmssn_train.reading.source import ReadOptions
+from lmssn_train.data.datasets import model_records
+from lmssn_train.data.source import ReadOptions
+from lmssn_train.model.storage import model_hash
+from lmssn_train.running.guards import Behaviour, initialiser_program, step_program
 
 log = logging.getLogger("lmssn")
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from lmssn.arguments import checked
 from lmssn_codegen.errors import InputError
-from lmssn_train.datasets import Columns, parse_columns, training_records
-from lmssn_train.linear import frequency
-from lmssn_train.reading.records import Wanted, read_records
-from lmssn_train.reading.source import ReadOptions
+from lmssn_train.data.datasets import Columns, parse_columns, training_records
+from lmssn_train.data.records import Wanted, read_records
+from lmssn_train.data.source import ReadOptions
+from lmssn_train.identify.linear import frequency
 
 
 def read(data: Any, columns: Columns | None = None, **reading: Any) -> Any:

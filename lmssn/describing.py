@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from lmssn.arguments import checked
 from lmssn.model import Model, as_model
-from lmssn_train.model import Signal
-from lmssn_train.model_file import model_hash
-from lmssn_train.reading.source import ReadOptions
+from lmssn_train.data.source import ReadOptions
+from lmssn_train.model.signals import Signal
+from lmssn_train.model.storage import model_hash
 
 if TYPE_CHECKING:
-    from lmssn_train.reading.summary import DataInfo
+    from lmssn_train.data.summary import DataInfo
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def info(subject: Any, **reading: Any) -> ModelInfo | DataInfo:
     """Describe a model, or list the channels of a data file."""
     if isinstance(subject, Model) or (isinstance(subject, str | os.PathLike) and _is_model_file(Path(subject))):
         return describe(as_model(subject))
-    from lmssn_train.reading.summary import summarise
+    from lmssn_train.data.summary import summarise
 
     return summarise(subject, checked(ReadOptions, reading))
 

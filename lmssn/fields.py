@@ -14,11 +14,12 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.export.manifest import Manifest
 from lmssn_codegen.verification.onnx_runtime import session
-from lmssn_train import limits, model_file
+from lmssn_train import limits
 from lmssn_train.fields.graph import whole_model
 from lmssn_train.fields.model import Fields
-from lmssn_train.job import neural_extra
-from lmssn_train.options import FitOptions
+from lmssn_train.identify.job import neural_extra
+from lmssn_train.identify.options import FitOptions
+from lmssn_train.model import storage
 
 _SHORTEST = 500  # frames in all; the held-out blocks must hold whole sections
 
@@ -49,7 +50,7 @@ class FieldModel(Fields):
         return session(whole_model(self).SerializeToString(), optimise=True)
 
     def save(self, path: PathLike) -> None:
-        model_file.save(self, Path(path))
+        storage.save(self, Path(path))
 
     def export(self, out: PathLike, **options: Any) -> Manifest:
         """`lmssn.export` of the latent model, with the whole model beside it as `fields.onnx`."""
@@ -88,7 +89,7 @@ def fit(data: Any, *, codes: int = 4, steps: int = 3000, out: PathLike | None = 
 
 
 def load(path: PathLike) -> FieldModel:
-    return model_file.load(Path(path), FieldModel)
+    return storage.load(Path(path), FieldModel)
 
 
 def _as_record(inputs: Any, frames: Any) -> tuple[Array, Array]:

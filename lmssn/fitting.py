@@ -12,10 +12,10 @@ from lmssn.arguments import PathLike, checked, taken
 from lmssn.model import Model, as_model, input_files
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable
-from lmssn_train.datasets import Columns, model_records, parse_columns, training_records, wanted_by
-from lmssn_train.identification import identify
-from lmssn_train.options import FitOptions
-from lmssn_train.reading.source import ReadOptions
+from lmssn_train.data.datasets import Columns, model_records, parse_columns, training_records, wanted_by
+from lmssn_train.data.source import ReadOptions
+from lmssn_train.identify.options import FitOptions
+from lmssn_train.identify.pipeline import identify
 
 
 def fit(data: Any = None, *, config: PathLike | None = None, **options: Any) -> Model:

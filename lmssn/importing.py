@@ -7,9 +7,9 @@ from lmssn.arguments import PathLike, checked
 from lmssn.model import Model, input_files
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable
-from lmssn_train.datasets import Columns, input_records, parse_columns
+from lmssn_train.data.datasets import Columns, input_records, parse_columns
+from lmssn_train.data.source import ReadOptions
 from lmssn_train.importing.network import imported, read_network
-from lmssn_train.reading.source import ReadOptions
 
 
 def import_onnx(

@@ -16,14 +16,14 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.ir.program import Status
-from lmssn_train import model_file
-from lmssn_train.local_models.network import Lmssn
-from lmssn_train.model import Identified
-from lmssn_train.reading.source import ReadOptions
+from lmssn_train.data.source import ReadOptions
+from lmssn_train.families.lmssn import Lmssn
+from lmssn_train.model import storage
+from lmssn_train.model.identified import Identified
 
 if TYPE_CHECKING:
-    from lmssn_train.reading.records import Record
-    from lmssn_train.simulation import FreeRun
+    from lmssn_train.data.records import Record
+    from lmssn_train.running.free_run import FreeRun
 
 log = logging.getLogger("lmssn")
 ColumnMap = Mapping[str, str | int]
@@ -36,7 +36,7 @@ class Model(Identified):
         return f"<Model {inputs} -> {outputs}, order {self.order}, {self.parameters} parameters>"
 
     def save(self, path: PathLike) -> None:
-        model_file.save(self, Path(path))
+        storage.save(self, Path(path))
 
     def simulate(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **options: Any) -> Simulation:
         """Run freely over the inputs of one file, DataFrame or array (samples, inputs).
@@ -68,9 +68,9 @@ class Model(Identified):
     def _free_runs(
         self, data: Any, warmup: int, map: ColumnMap | None, options: dict[str, Any], *, scored: bool
     ) -> tuple[list[Record], list[FreeRun]]:
-        from lmssn_train.datasets import model_records
-        from lmssn_train.deployment import Behaviour
-        from lmssn_train.simulation import free_run, programmed_run
+        from lmssn_train.data.datasets import model_records
+        from lmssn_train.running.free_run import free_run, programmed_run
+        from lmssn_train.running.guards import Behaviour
 
         if warmup < 0:
             raise InputError("--warmup must not be negative")
@@ -125,7 +125,7 @@ class Model(Identified):
 
 
 def load(path: PathLike) -> Model:
-    return model_file.load(Path(path), Model)
+    return storage.load(Path(path), Model)
 
 
 def as_model(model: Model | PathLike) -> Model:
@@ -134,7 +134,7 @@ def as_model(model: Model | PathLike) -> Model:
 
 def input_files(*arguments: Any) -> list[Path]:
     """The files among some arguments, which no command may overwrite."""
-    from lmssn_train.reading.opening import paths_of
+    from lmssn_train.data.opening import paths_of
 
     return [path for argument in arguments for path in paths_of(argument)]
 

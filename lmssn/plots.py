@@ -18,8 +18,10 @@ from lmssn.results import Comparison
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train.analysis.residuals import correlations
-from lmssn_train.local_models.network import Lmssn
-from lmssn_train.model import delayed, standardised
+from lmssn_train.data.section import delayed
+from lmssn_train.families.lmssn import Lmssn
+from lmssn_train.model.signals import standardised
+from lmssn_train.running.lmssn import Simulator
 
 Arguments = ParamSpec("Arguments")
 
@@ -142,7 +144,7 @@ def partitions(model: Model, inputs: Array | None = None) -> Figure:
     if not isinstance(dynamics, Lmssn) or dynamics.is_linear:
         raise InputError("only an LMSSN with a split has partitions")
     u = standardised(model.typical_inputs(_DOTS) if inputs is None else inputs[:_DOTS], model.inputs)
-    simulator = dynamics.simulator()
+    simulator = Simulator(dynamics)
     run = simulator.linearise(
         delayed(u, [s.delay for s in model.inputs], u[0]), model.stage.initial_state.astype(float)
     )

@@ -24,7 +24,7 @@ from lmssn_codegen.files import check_writable, write_atomically
 from lmssn_codegen.rendering import render
 from lmssn_codegen.verification.toolchain import CORES
 from lmssn_codegen.verification.verifier import Verification, verify_export
-from lmssn_train.model_file import model_hash
+from lmssn_train.model.storage import model_hash
 
 log = logging.getLogger("lmssn")
 

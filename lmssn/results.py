@@ -17,9 +17,9 @@ from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable, write_atomically
 
 if TYPE_CHECKING:
-    from lmssn_train.model import Signal
-    from lmssn_train.reading.records import Record
-    from lmssn_train.simulation import FreeRun
+    from lmssn_train.data.records import Record
+    from lmssn_train.model.signals import Signal
+    from lmssn_train.running.free_run import FreeRun
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,8 +25,8 @@ from lmssn_codegen.export.names import check_name
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.verification.toolchain import INSTALL_TARGETS, UnavailableError, find_compiler
 from lmssn_codegen.verification.verifier import Verification
-from lmssn_train.datasets import Columns, training_records
-from lmssn_train.reading.source import ReadOptions
+from lmssn_train.data.datasets import Columns, training_records
+from lmssn_train.data.source import ReadOptions
 
 log = logging.getLogger("lmssn")
 

@@ -8,7 +8,7 @@ from lmssn.model import Model
 from lmssn.results import Comparison, Evaluation
 from lmssn_codegen.verification.verifier import Verification
 from lmssn_train.analysis.settling import Settling
-from lmssn_train.describing import fingerprint
+from lmssn_train.model.describing import fingerprint
 
 Level = Literal["good", "caution", "bad"]
 _GOOD, _POOR = 0.2, 0.5  # NRMSE

@@ -59,7 +59,7 @@ def test_fit_passes_over_a_size_that_fails_the_scan(monkeypatch):
 
     best = fit().parameters
     monkeypatch.setattr(
-        "lmssn_train.race.identification.is_sound", lambda stage, _: stage.dynamics.n_parameters != best
+        "lmssn_train.identify.lmssn.race.is_sound", lambda stage, _: stage.dynamics.n_parameters != best
     )
     assert fit().parameters != best
 

@@ -15,14 +15,16 @@ from lmssn import InputError
 from lmssn_codegen.backends.interpreter import Interpreter
 from lmssn_codegen.export.manifest import read_export
 from lmssn_train import families
+from lmssn_train.data.section import Section
+from lmssn_train.families.programs import Numbered, free_run_program
 from lmssn_train.fields import convolutions
 from lmssn_train.fields.training import _Arrays
-from lmssn_train.local_models.external import _ClosedLoop
-from lmssn_train.model_file import model_hash
-from lmssn_train.optimise.objective import Objective, Section, Workers
-from lmssn_train.traced.arrays import function, rollout
-from lmssn_train.traced.programs import Numbered, free_run_program
-from lmssn_train.traced.refinement import for_training, traced
+from lmssn_train.identify.narx import _ClosedLoop
+from lmssn_train.identify.refinement import for_training, traced
+from lmssn_train.model.storage import model_hash
+from lmssn_train.optimise.objective import Objective, Workers
+from lmssn_train.running.simulators import simulator_of
+from lmssn_train.running.traced_jax import function, rollout
 from plants import heater, lag, steps
 from reference import simulate_family
 
@@ -89,7 +91,7 @@ def check_derivatives(dynamics):
     if dynamics.family != "narx":
         step, u = function(Numbered.of(dynamics, free_run_program), dynamics.parameters), sections[0].inputs[:, :2]
         outputs = rollout(step, states[:1].T, u[:, :, None])[:, :, 0]
-        np.testing.assert_allclose(outputs, dynamics.simulator().simulate(u, states[0])[1], atol=1e-4)
+        np.testing.assert_allclose(outputs, simulator_of(dynamics).simulate(u, states[0])[1], atol=1e-4)
 
 
 def check_initialiser(model, test, folder):
@@ -203,9 +205,9 @@ def test_frames_of_any_size_go_through_jax_and_onnx_alike():
 
 @pytest.mark.parametrize("family", ["pnlss", "lmssn"])
 def test_long_data_is_trained_in_part_and_finished_whole(monkeypatch, family):
-    monkeypatch.setattr("lmssn_train.traced.refinement._SAMPLES", 4000)
-    monkeypatch.setattr("lmssn_train.race.identification._RACE_SAMPLES", 4000)
-    monkeypatch.setattr("lmssn_train.race.identification._GROWTH_SAMPLES", 6000)
+    monkeypatch.setattr("lmssn_train.identify.refinement._SAMPLES", 4000)
+    monkeypatch.setattr("lmssn_train.identify.lmssn.race._RACE_SAMPLES", 4000)
+    monkeypatch.setattr("lmssn_train.identify.lmssn.race._GROWTH_SAMPLES", 6000)
     records = [heater(600, seed=seed) for seed in range(24)]
     model = lmssn.fit(
         records, **COLUMNS, model=family, order=2, delays={}, **{"max_splits": 3} if family == "lmssn" else {}

@@ -12,8 +12,8 @@ from scipy.signal import butter, dfreqresp, lfilter
 
 import lmssn
 from lmssn import InputError
-from lmssn_train.local_models.growth import Growth
-from lmssn_train.model_file import model_hash
+from lmssn_train.identify.lmssn.growth import Growth
+from lmssn_train.model.storage import model_hash
 from plants import heater, lag, nrmse, steps
 
 COLUMNS = {"inputs": "power,flow", "outputs": "temperature"}
@@ -285,7 +285,7 @@ def test_no_blas_that_training_loads_runs_on_several_threads():
 import threadpoolctl
 from lmssn_train.optimise.objective import Workers
 with Workers.started():
-    import lmssn_train.race.identification
+    import lmssn_train.identify.lmssn.race
     assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
 """
     subprocess.run([sys.executable, "-c", script], check=True)

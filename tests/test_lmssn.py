@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import reference
-from lmssn_train.local_models.simulator import Simulator
+from lmssn_train.data.section import Section
 from lmssn_train.optimise import objective as objectives
-from lmssn_train.optimise.objective import Objective, Section, Workers
+from lmssn_train.optimise.objective import Objective, Workers
+from lmssn_train.running.lmssn import Simulator
 from random_models import random_lmssn
 
 VARIANTS = [

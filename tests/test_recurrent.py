@@ -10,13 +10,14 @@ import lmssn
 import reference
 from firmware import DTYPES, failures, interpreted
 from lmssn import InputError
-from lmssn_train.model import standardised
-from lmssn_train.model_file import model_hash
-from lmssn_train.optimise.objective import Objective, Section, Workers
-from lmssn_train.recurrent import training
-from lmssn_train.recurrent.unrolled import run
-from lmssn_train.recurrent.windows import Windows
-from lmssn_train.traced.simulator import Traced
+from lmssn_train.data.section import Section
+from lmssn_train.identify.recurrent import training
+from lmssn_train.identify.recurrent.unrolled import run
+from lmssn_train.identify.recurrent.windows import Windows
+from lmssn_train.model.signals import standardised
+from lmssn_train.model.storage import model_hash
+from lmssn_train.optimise.objective import Objective, Workers
+from lmssn_train.running.traced import Traced
 from plants import heater
 from random_models import random_network
 

@@ -20,7 +20,7 @@ from lmssn.budget.trial import Result, Trial, run
 from lmssn.budget.workers import Cluster, Local
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import write_atomically
-from lmssn_train import model_file
+from lmssn_train.model import storage
 
 log = logging.getLogger("lmssn")
 _LEAST_SHARE = 0.1  # of a round's time; with less left, no trial starts
@@ -85,7 +85,7 @@ class Journal:
             return
         entry = self.folder / f"{key}.json"
         entry.unlink(missing_ok=True)  # it must never stand beside another run's model
-        model_file.save(model, self.model_path(key))
+        storage.save(model, self.model_path(key))
         write_atomically({entry: TypeAdapter(_Entry).dump_json(_Entry(result, self.options.time_limit))})
         self.results[key] = result
         lowest = min((size.error for size in result.sizes), default=inf)

@@ -10,11 +10,11 @@ from itertools import pairwise
 import numpy as np
 
 from lmssn_codegen.errors import InputError
-from lmssn_train.describing import fingerprint
-from lmssn_train.model import Identified
-from lmssn_train.reading.records import Record, Wanted
-from lmssn_train.simulation import free_run
-from lmssn_train.training_data import FOLDS, WARMUP, blocks_of
+from lmssn_train.data.records import Record, Wanted
+from lmssn_train.data.training import FOLDS, WARMUP, blocks_of
+from lmssn_train.model.describing import fingerprint
+from lmssn_train.model.identified import Identified
+from lmssn_train.running.free_run import free_run
 
 _SCREENING_SAMPLES, _PIECES = 40_000, 16
 

@@ -16,10 +16,10 @@ from lmssn_codegen.export.interface import with_formats, with_output_limits
 from lmssn_codegen.export.options import Dtype, ExportOptions
 from lmssn_codegen.lowering.fixed import FixedLowering
 from lmssn_codegen.lowering.floating import FloatLowering
-from lmssn_train.deployment import Behaviour, step_program
-from lmssn_train.identification import UNSETTLED, identify
-from lmssn_train.model import Identified
-from lmssn_train.options import FitOptions
+from lmssn_train.identify.options import FitOptions
+from lmssn_train.identify.pipeline import UNSETTLED, identify
+from lmssn_train.model.identified import Identified
+from lmssn_train.running.guards import Behaviour, step_program
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.local_models.network import Lmssn
-from lmssn_train.model import Identified
+from lmssn_train.families.lmssn import Lmssn
+from lmssn_train.model.identified import Identified
 
 _MOST_COMBINATIONS = 20_000
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
-from lmssn_train.analysis.local import jacobian, one_step
 from lmssn_train.analysis.settling import rest, typical_levels
-from lmssn_train.model import Identified, physical, standardised, trained_box
+from lmssn_train.model.identified import Identified
+from lmssn_train.model.signals import physical, standardised, trained_box
+from lmssn_train.running.local import jacobian, one_step
+from lmssn_train.running.simulators import simulator_of
 
 Point = Mapping[str, float] | Sequence[float] | Array | None  # inputs that are not given are at their training mean
 
@@ -54,7 +56,7 @@ class Linearised:
 
 def equilibrium(model: Identified, inputs: Point = None) -> Equilibrium:
     """Where the model comes to rest from its initial state, x = f(x, u). There may be others; see `settling`."""
-    values, simulator, order = _point(model, inputs), model.dynamics.simulator(), model.order
+    values, simulator, order = _point(model, inputs), simulator_of(model.dynamics), model.order
     u = _standard(model, values)
     end = rest(simulator, model.stage, u, model.stage.initial_state)
     state, outputs = end.state, end.outputs
@@ -84,7 +86,7 @@ def linearise(model: Identified, inputs: Point = None, state: Array | None = Non
     x = equilibrium(model, values).state if state is None else np.asarray(state, float)
     if x.shape != (order,):
         raise InputError(f"the state must hold {order} numbers")
-    slopes = jacobian(model.dynamics.simulator(), x, _standard(model, values))
+    slopes = jacobian(simulator_of(model.dynamics), x, _standard(model, values))
     slopes[:, order:] /= [signal.scale for signal in model.inputs]
     slopes[order:] *= np.array([signal.scale for signal in model.outputs])[:, None]
     (a, b), (c, d) = (np.hsplit(rows, [order]) for rows in np.vsplit(slopes, [order]))

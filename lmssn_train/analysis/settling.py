@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.analysis.local import Simulates
-from lmssn_train.model import Identified, Stage, standardised
+from lmssn_train.model.identified import Identified, Stage
+from lmssn_train.model.signals import standardised
+from lmssn_train.running.local import Simulates
+from lmssn_train.running.simulators import simulator_of
 
 _STRETCH, _LONGEST = 256, 16_384  # steps
 _STILL = 1e-4  # of a standard deviation: what an output that has settled still moves by in one stretch
@@ -56,7 +58,7 @@ def rest(simulator: Simulates, stage: Stage, u: Array, state: Array, longest: in
 
 def scan(stage: Stage, levels: Array, starts: int = 4, longest: int = _LONGEST) -> Settling:
     """Hold each row of standardised `levels`, from the initial state and from random corners of the trained states."""
-    simulator, random = stage.dynamics.simulator(), np.random.default_rng(0)
+    simulator, random = simulator_of(stage.dynamics), np.random.default_rng(0)
     runs, several = [], 0
     for u in levels:
         corners = np.where(random.random((starts - 1, stage.dynamics.order)) < 0.5, *stage.state_range)
@@ -76,7 +78,7 @@ def is_sound(stage: Stage, inputs: Array) -> bool:
     held = scan(stage, inputs[np.linspace(0, len(inputs) - 1, 24).astype(int)], starts=2, longest=_LONGEST // 4)
     if held.oscillates or held.diverges or held.saturates > held.runs / 2:
         return False
-    simulator, run = stage.dynamics.simulator(), np.resize(inputs, (_LONGEST // 2, inputs.shape[1]))
+    simulator, run = simulator_of(stage.dynamics), np.resize(inputs, (_LONGEST // 2, inputs.shape[1]))
     corners = np.where(np.random.default_rng(0).random((8, stage.dynamics.order)) < 0.5, *stage.dynamics.limits)
     usual, *others = (simulator.simulate(run, state.astype(float))[1] for state in (stage.initial_state, *corners))
     gaps = np.abs(np.array(others) - usual)

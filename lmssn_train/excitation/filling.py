@@ -8,7 +8,9 @@ from scipy.spatial.distance import cdist
 
 from lmssn_codegen.arrays import Array
 from lmssn_train.excitation.design import Design, move
-from lmssn_train.model import Identified, standardised
+from lmssn_train.model.identified import Identified
+from lmssn_train.model.signals import standardised
+from lmssn_train.running.simulators import simulator_of
 
 _CANDIDATES, _FEWEST, _IN_ALL = 24, 4, 50_000  # for each level; a long signal has fewer, as it needs less care
 _LANDMARKS, _EXPLORED = 1024, 400  # points that stand for the reachable space, and the random levels that find it
@@ -25,7 +27,7 @@ class _Path:
 
 class _Plant:
     def __init__(self, model: Identified, ranges: Array, design: Design) -> None:
-        self.model, self.ranges, self.design, self.simulator = model, ranges, design, model.dynamics.simulator()
+        self.model, self.ranges, self.design, self.simulator = model, ranges, design, simulator_of(model.dynamics)
         self.delays = np.array([signal.delay for signal in model.inputs])
         before = np.full((self.delays.max() + 1, design.inputs), 0.5)
         self.start = _Path(before, model.stage.initial_state.astype(float), np.empty(0))

@@ -5,12 +5,12 @@ from typing import Annotated, get_args
 from pydantic import Field
 
 from lmssn_train.families.koopman import Koopman
+from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.families.narx import Narx
 from lmssn_train.families.pnlss import Pnlss
+from lmssn_train.families.recurrent import Recurrent
 from lmssn_train.families.ssnn import Ssnn
 from lmssn_train.families.subnet import Subnet
-from lmssn_train.local_models.network import Lmssn
-from lmssn_train.recurrent.network import Recurrent
 
 Registered = Lmssn | Recurrent | Ssnn | Subnet | Koopman | Pnlss | Narx
 

@@ -13,15 +13,13 @@ from lmssn_train.families.ssnn import HIDDEN, network
 from lmssn_train.families.weighted import LinearStart, Weighted
 
 if TYPE_CHECKING:
-    from lmssn_train.options import FitOptions
+    from lmssn_train.identify.options import FitOptions
 
 OPTIONS = ("hidden", "history", "start", "sequence", "batch", "steps", "learning_rate", "shooting")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Encoded(Weighted):
-    IDENTIFY = "lmssn_train.encoders.identification:identify"
-
     history: Annotated[int, Field(ge=1, le=limits.HISTORY)]
 
     @classmethod

@@ -14,7 +14,7 @@ from lmssn_train.families.ssnn import HIDDEN
 from lmssn_train.families.weighted import LinearStart, widened
 
 if TYPE_CHECKING:
-    from lmssn_train.options import FitOptions
+    from lmssn_train.identify.options import FitOptions
 
 _MOST_LIFTED = 20  # states, by default
 

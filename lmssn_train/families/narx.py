@@ -3,18 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from lmssn_codegen.arrays import Array, Matrix
 from lmssn_codegen.ir.builder import Builder, Value
-from lmssn_train.family import Family
-from lmssn_train.local_models.network import Lmssn, Network, Partition
-
-if TYPE_CHECKING:
-    from lmssn_train.local_models.simulator import Simulator
+from lmssn_train.families.family import Family
+from lmssn_train.families.lmssn import Lmssn, Network, Partition
 
 _OPTIONS = ("partition", "max_parameters", "max_splits")
 
@@ -24,7 +21,6 @@ class Narx(Family):
     """y(k) = networks([x, u(k), 1]), where x holds the past outputs and then the past inputs, each newest first."""
 
     KINDS = {"narx": (*_OPTIONS, "refine", "shooting"), "nfir": _OPTIONS}
-    IDENTIFY = "lmssn_train.local_models.external:identify"
 
     networks: tuple[Network, ...]  # one per output
     output_lags: NonNegativeInt
@@ -62,7 +58,7 @@ class Narx(Family):
         return np.append(of_y, np.r_[order:signals, past_y:order][: order - past_y])
 
     def step(self, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
-        from lmssn_train.local_models.equations import equations
+        from lmssn_train.families.lmssn_equations import equations
 
         y = builder.concatenate(equations(self.static, builder, builder.concatenate([x, u])))
         builder.section = "State equation"
@@ -79,13 +75,6 @@ class Narx(Family):
         rows = np.eye(signals + 1)[self.sources[fed_back:]]
         shift = Network(tuple(range(fed_back, self.order)), rows[None], (), tuple(range(signals)))
         return Lmssn((*networks, shift), self.limits, self.partition)
-
-    def simulator(self) -> "Simulator":
-        return self._simulator
-
-    @cached_property
-    def _simulator(self) -> "Simulator":
-        return self.closed_loop().simulator()
 
     def describe(self, outputs: Sequence[str]) -> str:
         return (

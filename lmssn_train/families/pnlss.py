@@ -13,7 +13,7 @@ from lmssn_train import limits
 from lmssn_train.families.weighted import LinearStart, Weighted, widened
 
 if TYPE_CHECKING:
-    from lmssn_train.options import FitOptions
+    from lmssn_train.identify.options import FitOptions
 
 _CUBIC_UP_TO = 1500  # parameters; a larger model is quadratic by default
 

@@ -9,7 +9,7 @@ from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train.families.weighted import LinearStart, Weighted, widened
 
 if TYPE_CHECKING:
-    from lmssn_train.options import FitOptions
+    from lmssn_train.identify.options import FitOptions
 
 HIDDEN = (16,)
 _STARTS = 3

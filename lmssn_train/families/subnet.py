@@ -12,12 +12,12 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train import limits
 from lmssn_train.families.encoded import OPTIONS, Encoded
+from lmssn_train.families.family import Innovation
 from lmssn_train.families.ssnn import HIDDEN, first_weights, network
 from lmssn_train.families.weighted import LinearStart
-from lmssn_train.family import Innovation
 
 if TYPE_CHECKING:
-    from lmssn_train.options import FitOptions
+    from lmssn_train.identify.options import FitOptions
 
 _SLOWEST_LOGARITHM = 0.05  # the size of a pole below which the linear model has no useful form in continuous time
 

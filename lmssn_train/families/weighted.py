@@ -9,11 +9,11 @@ import numpy as np
 from lmssn_codegen.arrays import Array, Matrix
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train import limits
-from lmssn_train.family import Family
-from lmssn_train.traced.programs import encoder_program, free_run_program, prediction_program
+from lmssn_train.families.family import Family
+from lmssn_train.families.programs import encoder_program, free_run_program, prediction_program
 
 if TYPE_CHECKING:
-    from lmssn_train.options import FitOptions
+    from lmssn_train.identify.options import FitOptions
 
 UNBOUNDED = 1e3  # the limit of a state in training
 
@@ -56,8 +56,6 @@ def widened(matrix: Array, columns: int) -> Array:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Weighted(Family):
     """Training differentiates the step program, so `step` passes each weight through `map` and does no more with it."""
-
-    IDENTIFY = "lmssn_train.traced.identification:identify"
 
     weights: dict[str, Matrix]  # a last column beyond the operands holds offsets; "output" gives y
     limits: Matrix  # (2, order)

@@ -8,7 +8,7 @@ from pydantic import Field
 from lmssn_codegen.arrays import Matrix, Vector
 from lmssn_train import limits
 from lmssn_train.fields.convolutions import weight_shapes
-from lmssn_train.model import Identified
+from lmssn_train.model.identified import Identified
 
 Side = Annotated[int, Field(ge=1, le=limits.FRAME_SIDE)]
 

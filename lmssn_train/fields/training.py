@@ -10,14 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.encoders.sections import usable_starts
-from lmssn_train.encoders.truncated import Loss, adam, simulation
+from lmssn_train.data.section import Section
+from lmssn_train.data.training import TrainingData
 from lmssn_train.fields.convolutions import decode, encode, first_weights
 from lmssn_train.fields.model import Fields
-from lmssn_train.model import Identified, standardised
-from lmssn_train.optimise.objective import Section
+from lmssn_train.identify.encoders.sections import usable_starts
+from lmssn_train.identify.encoders.truncated import Loss, adam, simulation
+from lmssn_train.model.identified import Identified
+from lmssn_train.model.signals import standardised
 from lmssn_train.optimise.schedule import Schedule
-from lmssn_train.training_data import TrainingData
 
 log = logging.getLogger("lmssn")
 

@@ -10,13 +10,15 @@ import numpy as np
 import onnx
 
 from lmssn_codegen.errors import InputError
-from lmssn_train import limits, region
-from lmssn_train.describing import fingerprint, input_statistics, measured_signal
+from lmssn_train import limits
+from lmssn_train.data.records import Record
 from lmssn_train.importing.graph import Walk
 from lmssn_train.importing.nodes import RefusedError, Stack, after
-from lmssn_train.model import Identified, InputStatistics, Signal, Stage, standardised
-from lmssn_train.reading.records import Record
-from lmssn_train.recurrent import ranges
+from lmssn_train.model import ranges, region
+from lmssn_train.model.describing import fingerprint, input_statistics, measured_signal
+from lmssn_train.model.identified import Identified, InputStatistics, Stage
+from lmssn_train.model.signals import Signal, standardised
+from lmssn_train.running.simulators import simulator_of
 
 _PLACEHOLDER = (-3.0, 3.0), (-ranges.NO_BOUND, ranges.NO_BOUND)  # for the trained range and the limits
 _STRETCH = 16_384
@@ -71,7 +73,7 @@ def imported(
     for record in records:
         state = start.copy()
         for first in range(0, len(record), _STRETCH):
-            states, y = network.simulator().simulate(record.inputs[first : first + _STRETCH], state)
+            states, y = simulator_of(network).simulate(record.inputs[first : first + _STRETCH], state)
             ends = np.array([np.minimum(ends[0], states.min(axis=0)), np.maximum(ends[1], states.max(axis=0))])
             simulated.append(y)
     inputs = tuple(measured_signal(name, records, i) for i, name in enumerate(names[0]))

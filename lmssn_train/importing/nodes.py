@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.recurrent.cells import Activation
-from lmssn_train.recurrent.network import Layer
+from lmssn_train.families.cells import Activation
+from lmssn_train.families.recurrent import Layer
 
 ACTIVATIONS: dict[str, Activation] = {"Tanh": "tanh", "Relu": "relu", "Sigmoid": "sigmoid"}
 _USUAL = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"]}

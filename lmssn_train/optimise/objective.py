@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import monotonic
 from typing import Protocol, Self, TypeVar
 
@@ -12,7 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.cores import usable_cores
-from lmssn_train.optimise.sensitivity import Draw, Linearisation, Sensitivity, Terms
+from lmssn_train.data.section import Section
+from lmssn_train.optimise.sensitivity import Draw, Sensitivity
+from lmssn_train.running.derivatives import Linearisation, Terms
 
 Result = TypeVar("Result")
 
@@ -34,34 +36,6 @@ class Trainable(Protocol):
     def with_parameters(self, parameters: Array) -> Self: ...
     def simulate(self, inputs: Array, state: Array) -> tuple[Array, Array]: ...
     def linearise(self, inputs: Array, state: Array) -> Linearisation: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Section:
-    """Consecutive standardised samples that are simulated from an initial state of their own."""
-
-    inputs: Array
-    outputs: Array
-    weights: Array  # that multiply each error; 0 where nothing was measured
-
-    @classmethod
-    def of(cls, inputs: Array, outputs: Array, sample_weights: Array | float = 1.0) -> "Section":
-        """Outputs may be NaN. A sample weight multiplies the squared error."""
-        measured = np.isfinite(outputs)
-        return cls(np.ascontiguousarray(inputs), np.where(measured, outputs, 0), measured * np.sqrt(sample_weights))
-
-    def __len__(self) -> int:
-        return len(self.inputs)
-
-    def __getitem__(self, rows: slice) -> "Section":
-        return Section(self.inputs[rows], self.outputs[rows], self.weights[rows])
-
-    def only(self, samples: Array) -> "Section":
-        """With the other samples unscored."""
-        return replace(self, weights=self.weights * samples[:, None])
-
-    def errors(self, simulated: Array) -> Array:
-        return (self.outputs - simulated) * self.weights
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,15 @@
 """Forward sensitivities: the Jacobian of a simulation from the derivatives of its single steps."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.optimise.simd import kernel, multiply, padded, tally
+from lmssn_train.running.derivatives import FLOOR, Linearisation, Terms
+from lmssn_train.running.simd import kernel, multiply, padded, tally
 
-# Keeps decaying sensitivities, and their products, clear of the slow subnormal range.
-FLOOR = 1e-15
 _MEMORY = 16_384  # samples over which the size of a column is judged
 _EVEN_CHANCE = 0.2  # that any row has, beside that of its leverage, which is 1 on average
-
-
-class Terms(NamedTuple):
-    """Term i adds `gains[:, gain[i]] * features[:, feature[i]]` to d equation[i] / d parameter[i].
-
-    Equations are the next states followed by the outputs.
-    """
-
-    equation: Array
-    parameter: Array
-    gain: Array
-    feature: Array
 
 
 class Draw(NamedTuple):
@@ -34,16 +20,6 @@ class Draw(NamedTuple):
 
     share: float
     uniform: Array  # float32, per sample; below zero for a row that has to be kept
-
-
-@dataclass(frozen=True)
-class Linearisation:
-    """A stretch of a simulation with the derivatives of each step, in float32."""
-
-    outputs: Array  # (samples, outputs), float64
-    transitions: Array  # (samples, equations, states): d equation / d state
-    gains: Array
-    features: Array
 
 
 class Sensitivity:

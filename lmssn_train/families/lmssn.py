@@ -1,0 +1,216 @@
+"""The structure and weights of an LMSSN, in standardised units. Throughout, z = [state, input, 1]."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array, Matrix, Tensor
+from lmssn_codegen.ir.builder import Builder, Value
+from lmssn_train import limits
+from lmssn_train.families.family import Family
+
+Partition = Literal["oblique", "orthogonal", "lolimot"]
+_OPTIONS = (
+    *("partition", "hard", "structure", "equations", "optimiser", "loss", "l1", "local_loss", "shooting"),
+    *("selection", "max_parameters", "max_splits"),
+)
+WIDTH_FACTOR = 0.4  # a Gaussian's standard deviation over the width of its box
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """One local model network: f(z) = sum_j validity_j(z) * (local_models[j] @ z).
+
+    In a sigmoid tree, model 0 starts with validity 1, and split j hands the share sigmoid(splits[j] @ z) of model
+    parents[j] to model j + 1. Under LOLIMOT the validities are normalised Gaussians, one in each of the `boxes`.
+    """
+
+    equations: tuple[int, ...]  # which of [next states, outputs] it computes
+    local_models: Tensor  # (models, equations, len(z))
+    splitting: tuple[int, ...]  # the signals of z that validities may depend on
+    local: tuple[int, ...]  # those with a slope in each local model
+    shared: tuple[int, ...] = ()  # those with one slope for all; any other has none
+    parents: tuple[int, ...] = ()
+    splits: Matrix = field(default_factory=lambda: np.empty(0))  # (models - 1, len(z))
+    boxes: Tensor = field(default_factory=lambda: np.empty(0))  # (models, 2, splitting): lower and upper corner
+
+    def __post_init__(self) -> None:
+        models, equations, width = self.local_models.shape
+        object.__setattr__(self, "splits", self.splits.reshape(len(self.parents), width))
+        object.__setattr__(self, "boxes", self.boxes.reshape(len(self.boxes), 2, len(self.splitting)))
+        if equations != len(self.equations) or models != (len(self.boxes) or len(self.parents) + 1):
+            raise ValueError("the local models do not match the equations and the partition")
+        if any(not 0 <= parent <= split for split, parent in enumerate(self.parents)):
+            raise ValueError("a split divides a local model that does not exist yet")
+        if not set(self.splitting + self.local + self.shared) <= set(range(width - 1)):
+            raise ValueError("a network refers to a signal that does not exist")
+        if (self.boxes[:, 1] <= self.boxes[:, 0]).any():
+            raise ValueError("a box is empty")
+
+    @property
+    def centres(self) -> Array:
+        return self.boxes.mean(axis=1)
+
+    @property
+    def deviations(self) -> Array:
+        return WIDTH_FACTOR * (self.boxes[:, 1] - self.boxes[:, 0])
+
+    def divided(self, model: int, split: Array) -> "Network":
+        """Split a local model of a tree. Both halves inherit its weights, so the function does not change."""
+        return replace(
+            self,
+            parents=(*self.parents, model),
+            splits=np.vstack([self.splits, split]),
+            local_models=np.concatenate([self.local_models, self.local_models[[model]]]),
+        )
+
+    def halved(self, model: int, axis: int, extent: Array) -> "Network":
+        """Halve a box across `splitting[axis]`. The first box is the `extent` (2, len(z) - 1) of the data."""
+        boxes = self.boxes if len(self.boxes) else extent[None, :, self.splitting]
+        boxes = np.concatenate([boxes, boxes[[model]]])
+        boxes[model, 1, axis] = boxes[-1, 0, axis] = boxes[-1, :, axis].mean()
+        return replace(self, boxes=boxes, local_models=np.concatenate([self.local_models, self.local_models[[model]]]))
+
+
+@dataclass(frozen=True, eq=False)
+class Lmssn(Family):
+    """[x(k+1), y(k)] = networks([x(k), u(k), 1]), where x(k) is first saturated to `limits`."""
+
+    KINDS = dict.fromkeys(["lmssn", "linear"], _OPTIONS)
+
+    networks: tuple[Network, ...]
+    limits: Matrix  # (2, order)
+    partition: Partition = "oblique"
+    hard: bool = False  # the splits switch instead of blending
+    family: Literal["lmssn"] = "lmssn"
+
+    def __post_init__(self) -> None:
+        if self.limits.ndim != 2 or len(self.limits) != 2 or not (self.limits[0] < self.limits[1]).all():
+            raise ValueError("the state limits must be a lower and an upper row")
+        equations = sorted(equation for network in self.networks for equation in network.equations)
+        if equations != list(range(len(equations))) or self.n_outputs < 1:
+            raise ValueError("each state and output needs exactly one network")
+        if len({network.splits.shape[1] for network in self.networks}) != 1 or self.n_inputs < 1:
+            raise ValueError("the networks disagree about the number of states and inputs")
+        if any(len(network.parents if self.partition == "lolimot" else network.boxes) for network in self.networks):
+            raise ValueError(f"a network is not of the partition {self.partition}")
+
+    @property
+    def width(self) -> int:
+        """The length of z."""
+        return self.networks[0].splits.shape[1]
+
+    @property
+    def n_inputs(self) -> int:
+        return self.width - self.order - 1
+
+    @property
+    def n_outputs(self) -> int:
+        return sum(len(network.equations) for network in self.networks) - self.order
+
+    @property
+    def n_parameters(self) -> int:
+        """The numbers that define it: weights, and under LOLIMOT a centre and a width per box and axis."""
+        return int(self.numbering().max()) + 1 + sum(network.boxes.size for network in self.networks)
+
+    @property
+    def is_linear(self) -> bool:
+        return all(len(network.local_models) == 1 for network in self.networks)
+
+    @property
+    def kind(self) -> str:
+        return "linear" if self.is_linear else "lmssn"
+
+    @property
+    def rows(self) -> Array:
+        """Every affine row: all splits, then all local models."""
+        local_rows = [network.local_models.reshape(-1, self.width) for network in self.networks]
+        return np.vstack([network.splits for network in self.networks] + local_rows)
+
+    @property
+    def matrix(self) -> Array:
+        """[[A, B, o], [C, D, p]] of the first local models, which for a linear model are all."""
+        equations = [equation for network in self.networks for equation in network.equations]
+        return np.vstack([network.local_models[0] for network in self.networks])[np.argsort(equations)]
+
+    def step(self, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
+        from lmssn_train.families.lmssn_equations import equations
+
+        results = equations(self, builder, builder.concatenate([x, u]))
+        y = builder.concatenate(results[self.order :])
+        builder.section = "State equation"
+        return builder.concatenate(results[: self.order]), y
+
+    def describe(self, outputs: Sequence[str]) -> str:
+        names = [*(f"x{i + 1}" for i in range(self.order)), *outputs]
+        counts = (f"{len(n.local_models)} for {', '.join(names[i] for i in n.equations)}" for n in self.networks)
+        return f"Local models ({self.partition}{', hard' * self.hard}): {'; '.join(counts)}"
+
+    def split_columns(self, network: Network, split: Array) -> tuple[int, ...]:
+        """The signals that a split has weights for."""
+        if self.partition == "oblique":
+            return network.splitting
+        return (int(np.abs(split[:-1]).argmax()),)
+
+    def numbering(self) -> Array:
+        """For each element of `rows`, the parameter that it is, or -1 where it is fixed at zero."""
+        keys = np.arange(self.rows.size).reshape(-1, self.width)
+        used, row = np.zeros(keys.shape, bool), 0
+        for network in self.networks:
+            for split in network.splits:
+                used[row, [*self.split_columns(network, split), -1]] = True
+                row += 1
+        for network in self.networks:
+            rows = slice(row, row := row + len(network.local_models) * len(network.equations))
+            used[rows, [*network.local, *network.shared, -1]] = True
+            models = keys[rows].reshape(network.local_models.shape)
+            models[:, :, network.shared] = models[:1, :, network.shared]
+        numbers = np.full(keys.shape, -1)
+        numbers[used] = np.unique(keys[used], return_inverse=True)[1]
+        return numbers
+
+    def check_weights(self) -> None:
+        """Too slow for every step of training, and needed for a file alone."""
+        numbering, rows = self.numbering(), self.rows
+        limits.check("parameters", numbering.max() + 1, limits.PARAMETERS)
+        parameters = np.zeros(numbering.max() + 2)
+        parameters[numbering] = rows
+        if parameters[-1] or not np.array_equal(parameters[numbering], rows):
+            raise ValueError("a network has weights that its structure does not have")
+
+    def with_rows(self, rows: Array) -> "Lmssn":
+        sizes = [len(network.splits) for network in self.networks]
+        sizes += [len(network.local_models) * len(network.equations) for network in self.networks]
+        parts = np.split(rows, np.cumsum(sizes)[:-1])
+        networks = (
+            replace(network, splits=splits, local_models=models.reshape(network.local_models.shape))
+            for network, splits, models in zip(self.networks, parts, parts[len(self.networks) :], strict=False)
+        )
+        return replace(self, networks=tuple(networks))
+
+    def with_matrix(self, matrix: Array) -> "Lmssn":
+        """A linear model with the weights [[A, B, o], [C, D, p]], as far as its structure has them."""
+        rows = matrix[[equation for network in self.networks for equation in network.equations]]
+        return self.with_rows(np.where(self.numbering() < 0, 0, rows))
+
+    def with_network(self, number: int, network: Network) -> "Lmssn":
+        return replace(self, networks=(*self.networks[:number], network, *self.networks[number + 1 :]))
+
+    def rescaled(self, centre: Array, scale: Array) -> "Lmssn":
+        """The same input-output behaviour in the states (x - centre) / scale."""
+        shifts, scales = (
+            np.append(each, [rest] * (self.width + self.n_outputs)) for each, rest in ((centre, 0), (scale, 1))
+        )
+        substitution = np.diag(scales[: self.width])
+        substitution[:, -1] += shifts[: self.width]
+        networks = []
+        for network in self.networks:
+            equations, splitting = list(network.equations), list(network.splitting)
+            models = network.local_models @ substitution
+            models[:, :, -1] -= shifts[equations]
+            models /= scales[equations, None]
+            boxes = (network.boxes - shifts[splitting]) / scales[splitting]
+            networks.append(replace(network, splits=network.splits @ substitution, local_models=models, boxes=boxes))
+        return replace(self, networks=tuple(networks), limits=(self.limits - centre) / scale)

@@ -1,0 +1,1 @@
+"""An identified model: its signals, its trained region and its file."""

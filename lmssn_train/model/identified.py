@@ -1,0 +1,114 @@
+"""An identified model: its signals, its dynamics, and how it came about."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from pydantic import FiniteFloat
+
+from lmssn_codegen.arrays import Array, Matrix, Vector
+from lmssn_codegen.errors import InputError
+from lmssn_train import limits
+from lmssn_train.families import Dynamics
+from lmssn_train.families.subnet import Subnet
+from lmssn_train.model.signals import Positive, Signal, physical
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The model at one size. Errors are RMS over the standardised outputs."""
+
+    dynamics: Dynamics
+    initial_state: Vector
+    state_range: Matrix  # (2, order): where the states were in training
+    training_error: FiniteFloat | None  # None for a network that was trained elsewhere
+    validation_error: FiniteFloat | None
+
+    def __post_init__(self) -> None:
+        self.dynamics.check_weights()
+        if self.initial_state.shape != (self.dynamics.order,) or self.state_range.shape != (2, self.dynamics.order):
+            raise ValueError("the initial state and the state range do not match the order")
+        if not (self.state_range[0] < self.state_range[1]).all():
+            raise ValueError("the state range is empty")
+
+
+@dataclass(frozen=True, eq=False)
+class InputStatistics:
+    """Of the standardised training inputs; enough to generate similar ones."""
+
+    correlation: Matrix
+    persistence: Vector  # each one's correlation with its previous sample
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Identified:
+    inputs: tuple[Signal, ...]
+    outputs: tuple[Signal, ...]
+    dt: Positive | None  # seconds; None if unknown
+    stage: Stage  # the size in use
+    input_statistics: InputStatistics
+    faces: Matrix  # rows f with f @ u <= 1 for the standardised inputs u of the trained region
+    base: Stage | None = None  # the linear model to fall back on
+    ranges_known: bool = True  # if not, the trained ranges are placeholders and nothing is flagged
+    sizes: tuple[Stage, ...] = ()  # every size along the way
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        shape = len(self.inputs), len(self.outputs)
+        object.__setattr__(self, "faces", self.faces.reshape(len(self.faces), len(self.inputs)))
+        stages = [stage for stage in (self.stage, self.base, *self.sizes) if stage]
+        if any((stage.dynamics.n_inputs, stage.dynamics.n_outputs) != shape for stage in stages):
+            raise ValueError("the dynamics do not match the inputs and outputs")
+        statistics = self.input_statistics
+        if statistics.correlation.shape != shape[:1] * 2 or statistics.persistence.shape != shape[:1]:
+            raise ValueError("the input statistics do not match the inputs")
+        if len({signal.name for signal in self.inputs + self.outputs}) < sum(shape):
+            raise ValueError("two signals have the same name")
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.stage.dynamics
+
+    @property
+    def order(self) -> int:
+        return self.dynamics.order
+
+    @property
+    def parameters(self) -> int:
+        return self.dynamics.n_parameters
+
+    def at_size(self, parameters: int) -> Self:
+        """The largest model along the way that has at most this many parameters."""
+        stages = (*self.sizes, self.stage)
+        fitting = [stage for stage in stages if stage.dynamics.n_parameters <= parameters]
+        if not fitting:
+            raise InputError(f"the smallest size has {min(s.dynamics.n_parameters for s in stages)} parameters")
+        return replace(self, stage=max(reversed(fitting), key=lambda stage: stage.dynamics.n_parameters))
+
+    def at_sample_time(self, dt: float) -> Self:
+        """A model in continuous time, stepped every `dt` seconds. Dead times are rounded to whole samples."""
+        dynamics = self.dynamics
+        if not isinstance(dynamics, Subnet) or dynamics.pace is None or self.dt is None:
+            raise InputError("another sample time needs a subnet that was fitted with --continuous, at a known one")
+        if not 0 < dt < np.inf:
+            raise InputError("the sample time must be positive")
+        factor, statistics = dt / self.dt, self.input_statistics
+        limits.check("dead time in samples", max(signal.delay for signal in self.inputs) / factor, limits.DELAY)
+        return replace(
+            self,
+            dt=dt,
+            inputs=tuple(replace(signal, delay=round(signal.delay / factor)) for signal in self.inputs),
+            stage=replace(self.stage, dynamics=dynamics.stretched(factor)),
+            input_statistics=replace(statistics, persistence=statistics.persistence.clip(0) ** factor),
+            base=None,
+        )
+
+    def typical_inputs(self, samples: int) -> Array:
+        """Random physical inputs with the range, correlations and pace of the training inputs."""
+        from scipy.linalg import solve_banded
+
+        values, vectors = np.linalg.eigh(self.input_statistics.correlation)
+        noise = np.random.default_rng(0).standard_normal((samples, len(values))) @ (vectors * np.sqrt(values.clip(0))).T
+        for column, pole in zip(noise.T, self.input_statistics.persistence.clip(-0.999, 0.999), strict=True):
+            column[:] = solve_banded((1, 0), np.outer([1, -pole], np.ones(samples)), column) * np.sqrt(1 - pole**2)
+        return physical(noise, self.inputs).clip(*np.transpose([signal.trained for signal in self.inputs]))

@@ -1,0 +1,66 @@
+"""The model file: versioned JSON that loads back to the bit and runs no code."""
+
+import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from lmssn_codegen.errors import InputError, first_problem
+from lmssn_codegen.files import check_writable, write_atomically
+from lmssn_train import limits
+from lmssn_train.fields.model import Fields
+from lmssn_train.model.identified import Identified
+
+VERSION = 1
+_KINDS = {
+    "lmssn-model": "a model, which lmssn.load opens",
+    "lmssn-fields": "a field model, which lmssn.fields.load opens",
+}
+Loaded = TypeVar("Loaded", bound=Identified | Fields)
+
+
+def _format(kind: type) -> str:
+    return "lmssn-fields" if issubclass(kind, Fields) else "lmssn-model"
+
+
+def _as_json(model: Identified | Fields) -> dict[str, object]:
+    return TypeAdapter(Fields if isinstance(model, Fields) else Identified).dump_python(model, mode="json")
+
+
+def model_hash(model: Identified) -> str:
+    """Identifies what the model computes, whatever its history."""
+    return hashlib.sha256(json.dumps(_as_json(replace(model, sizes=(), provenance={}))).encode()).hexdigest()[:16]
+
+
+def save(model: Identified | Fields, path: Path) -> None:
+    check_writable(path)
+    members = {"format": _format(type(model)), "version": VERSION, **_as_json(model)}
+    lines = (f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in members.items())
+    write_atomically({path: ("{\n" + ",\n".join(lines) + "\n}\n").encode()})
+
+
+def load(path: Path, kind: type[Loaded]) -> Loaded:
+    try:
+        limits.check(f"bytes in the model file {path}", path.stat().st_size, limits.MODEL_FILE_BYTES)
+        members = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is truncated, damaged or no model file: {error}") from error
+    if not isinstance(members, dict) or (stated := str(members.pop("format", None))) not in _KINDS:
+        raise InputError(f"{path} is not an lmssn model file")
+    if stated != _format(kind):
+        raise InputError(f"{path} holds {_KINDS[stated]}")
+    if (version := members.pop("version", None)) != VERSION:
+        newer = isinstance(version, int) and version > VERSION
+        raise InputError(
+            f"{path} has format version {version}, "
+            + ("so it needs a newer lmssn" if newer else "which does not exist")
+        )
+    try:
+        return TypeAdapter(kind).validate_python(members)
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged: {first_problem(error)}") from error

@@ -1,0 +1,1 @@
+"""Running a model: the guards around its equations, free runs, and the kernels."""
