@@ -1,10 +1,8 @@
 """Read the records for a fit, or for an existing model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,12 +10,30 @@ from lmssn_codegen.errors import InputError
 from lmssn_train.data.opening import as_list, is_pair
 from lmssn_train.data.records import Record, Wanted, read_records
 from lmssn_train.data.source import ReadOptions, fold
-from lmssn_train.model.identified import Identified
-
-if TYPE_CHECKING:
-    from lmssn_codegen.export.manifest import Manifest
 
 Columns = str | int | Sequence[str | int] | Mapping[str, str | int]
+
+
+class NamedSignal(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def unit(self) -> str: ...
+    @property
+    def column(self) -> str: ...
+    @property
+    def number(self) -> int | None: ...
+
+
+class Consumer(Protocol):
+    """What data is read for: a model, or the manifest of an export."""
+
+    @property
+    def inputs(self) -> Sequence[NamedSignal]: ...
+    @property
+    def outputs(self) -> Sequence[NamedSignal]: ...
+    @property
+    def dt(self) -> float | None: ...
 
 
 def parse_columns(columns: Columns) -> list[tuple[str, str]]:
@@ -116,8 +132,8 @@ def _read_all(
     return [record for number, item in numbered for record in read_records(item, wanted, options, dt=dt, number=number)]
 
 
-def wanted_by(model: Identified | Manifest, mapping: Mapping[str, str | int] | None) -> list[Wanted]:
-    signals: list[Any] = [*model.inputs, *model.outputs]
+def wanted_by(model: Consumer, mapping: Mapping[str, str | int] | None) -> list[Wanted]:
+    signals = [*model.inputs, *model.outputs]
     mapping = mapping or {}
     for name in sorted(set(mapping) - {signal.name for signal in signals}):
         raise InputError(f"--map names {name!r}, which is not one of {', '.join(signal.name for signal in signals)}")
@@ -133,7 +149,7 @@ def wanted_by(model: Identified | Manifest, mapping: Mapping[str, str | int] | N
 
 
 def model_records(
-    model: Identified | Manifest,
+    model: Consumer,
     data: Any,
     mapping: Mapping[str, str | int] | None,
     options: ReadOptions,

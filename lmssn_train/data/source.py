@@ -6,23 +6,32 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
 
 from pydantic import ConfigDict, PositiveFloat, PositiveInt, with_config
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_train.data import units
+
+_help = partial(Help, topic="Reading data")
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    dt: PositiveFloat | None = None  # seconds
-    time: str | None = None  # the time column, or "none"
-    decimal: str | None = None
-    header_line: PositiveInt | None = None
-    sheet: str | None = None
-    fill_gaps: bool = False
+    dt: Annotated[
+        PositiveFloat | None, _help("Sample time in seconds: of data without a time column, or to resample to.", "S")
+    ] = None
+    time: Annotated[str | None, _help("The time column, or 'none'. By default it is found.", "COLUMN")] = None
+    decimal: Annotated[str | None, _help("The decimal mark, . or , where a file leaves it open.", "MARK")] = None
+    header_line: Annotated[
+        PositiveInt | None, _help("The line with the column names, from 1, where it is not found.", "N")
+    ] = None
+    sheet: Annotated[str | None, _help("The sheet of a workbook.", "NAME")] = None
+    fill_gaps: Annotated[bool, _help("Hold an input through a short gap; start a new record after a long one.")] = False
 
 
 @dataclass(frozen=True)
