@@ -2,26 +2,50 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, FiniteFloat, PositiveFloat, with_config
+
+from lmssn_codegen.described import Help
 
 Dtype = Literal["float32", "float64", "int16", "int32"]
 
 # The RMS difference from the trained model that an integer export may have, over the output's standard deviation.
 TOLERANCES = {"int16": 2e-3, "int32": 2e-5}
 
+_NUMBERS = "Number formats"
+_FIRMWARE = "Firmware"
+_FILES = "Further files"
+
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
-    name: str = "model"
-    dtype: Dtype = "float32"
-    lsb: Mapping[str, PositiveFloat] = field(default_factory=dict)  # by signal name
-    offset: Mapping[str, FiniteFloat] = field(default_factory=dict)
-    output_range: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
-    tolerance: PositiveFloat | None = None
-    calibratable: bool = False
-    autosar: bool = False
-    compact_onnx: bool = False
-    fmu: bool = False
+    name: Annotated[
+        str, Help("The prefix of files and symbols. By default the model file's name.", "NAME", _FIRMWARE)
+    ] = "model"
+    dtype: Annotated[Dtype, Help("float32 (default), float64, int16 or int32.", "TYPE", _NUMBERS)] = "float32"
+    lsb: Annotated[
+        Mapping[str, PositiveFloat], Help("Fix the value of one bit of an input or output.", "SIGNAL=VALUE", _NUMBERS)
+    ] = field(default_factory=dict)
+    offset: Annotated[
+        Mapping[str, FiniteFloat], Help("Fix the physical value of a signal's raw zero.", "SIGNAL=VALUE", _NUMBERS)
+    ] = field(default_factory=dict)
+    output_range: Annotated[
+        Mapping[str, tuple[float | None, float | None]],
+        Help("Physical limits; either may be left out, as in nox=0:", "OUTPUT=LOW:HIGH", _NUMBERS),
+    ] = field(default_factory=dict)
+    tolerance: Annotated[
+        PositiveFloat | None,
+        Help("The RMS error allowed, as a share of the output's standard deviation.", "SHARE", _NUMBERS),
+    ] = None
+    calibratable: Annotated[
+        bool, Help("Put weights, limits and thresholds in one const volatile block.", topic=_FIRMWARE)
+    ] = False
+    autosar: Annotated[bool, Help("Use the AUTOSAR platform types.", topic=_FIRMWARE)] = False
+    compact_onnx: Annotated[
+        bool, Help("Also write ONNX models of standard operators, for other tools.", topic=_FILES)
+    ] = False
+    fmu: Annotated[bool, Help("Also write an FMI 2.0 co-simulation FMU, with sources and binaries.", topic=_FILES)] = (
+        False
+    )
