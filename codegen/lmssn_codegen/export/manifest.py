@@ -1,11 +1,11 @@
 """`manifest.json`, the stored machine program, and the folder they describe."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import StringConstraints, TypeAdapter, ValidationError
+from pydantic import JsonValue, StringConstraints, TypeAdapter, ValidationError
 
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.export.options import Dtype
@@ -21,10 +21,12 @@ MANIFEST = "manifest.json"
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     generator: Literal["lmssn"]
+    version: str = "0.1.0"  # of the generator; that one did not record it
     name: FileName
     dtype: Dtype
     dt: float | None
     model_hash: str
+    options: dict[str, JsonValue] = field(default_factory=dict)  # of the export, by their names in Python
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     initial_state: list[int | float]
@@ -62,8 +64,16 @@ def _read(path: Path, kind: type[Stored]) -> Stored:
         raise InputError(f"{path} is damaged or not from lmssn: {error.errors()[0]['msg']}") from error
 
 
-def read_export(folder: Path) -> tuple[Manifest, Compiled]:
+def read_manifest(folder: Path) -> Manifest:
     manifest = _read(folder / MANIFEST, Manifest)
+    if manifest.options:
+        return manifest
+    recorded_by_first_version = "name", "dtype", "calibratable", "autosar", "output_range"
+    return replace(manifest, options={name: getattr(manifest, name) for name in recorded_by_first_version})
+
+
+def read_export(folder: Path) -> tuple[Manifest, Compiled]:
+    manifest = read_manifest(folder)
     return manifest, _read(folder / f"{manifest.name}_program.json", Compiled)
 
 

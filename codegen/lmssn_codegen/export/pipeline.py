@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import JsonValue, TypeAdapter
+
+from lmssn_codegen import __version__
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.onnx_graph import sequence_model, step_model
 from lmssn_codegen.errors import InputError
@@ -30,13 +33,14 @@ def export_program(
     generated: bool,
     initialiser: Program | None = None,
     beside: Mapping[str, bytes] | None = None,
+    other_options: Mapping[str, JsonValue] | None = None,
     like: Path | None = None,
     protected: Sequence[Path] = (),
 ) -> Manifest:
     """Compile a step program into `folder`. Its error is measured on `records` of physical inputs.
 
     An `initialiser` sets its states from samples of the inputs, followed by as many of the outputs.
-    `beside` are further files for the folder.
+    `beside` are further files for the folder. `other_options` are those that shaped `step`, for the manifest.
     """
     check_name(options.name)
     earlier = read_export(like)[1] if like else None
@@ -71,6 +75,8 @@ def export_program(
 
     manifest = Manifest(
         generator="lmssn",
+        version=__version__,
+        options=TypeAdapter(ExportOptions).dump_python(options, mode="json") | dict(other_options or {}),
         name=name,
         dtype=options.dtype,
         dt=program.dt,

@@ -1,0 +1,47 @@
+"""An export folder, opened to run the program that it ships."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.backends.interpreter import Interpreter, Trace
+from lmssn_codegen.errors import InputError
+from lmssn_codegen.export.manifest import Compiled, Manifest, read_export
+from lmssn_codegen.ir.program import Program
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    manifest: Manifest
+    compiled: Compiled
+
+    @property
+    def program(self) -> Program:
+        return self.compiled.program
+
+    @cached_property
+    def _interpreter(self) -> Interpreter:
+        return Interpreter(self.program)
+
+    def run(self, inputs: Array, state: Array | None = None) -> Trace:
+        """Run freely over physical inputs (steps, inputs). Outputs are physical too, and states raw."""
+        trace = self._interpreter.run(self.program.encode(inputs), state)
+        return replace(trace, outputs=self.program.decode(trace.outputs))
+
+    def initialised(self, past_inputs: Array, past_outputs: Array) -> Array:
+        """The state that `NAME_initialise` sets from the last `history` physical samples, oldest first."""
+        initialiser, history = self.compiled.initialiser, self.manifest.history
+        if initialiser is None:
+            raise InputError("the export has no encoder, so it cannot set its state from past samples")
+        if len(past_inputs) < history:
+            raise InputError(f"the export sets its state from {history} past samples, not from {len(past_inputs)}")
+        without_sensors = initialiser.past_inputs(self.program) // history
+        past = np.append(past_inputs[-history:, :without_sensors], past_outputs[-history:])
+        return Interpreter(initialiser).run(initialiser.encode(past[None])).states[0]
+
+
+def open_export(folder: Path, dcm: Path | None = None) -> Export:
+    return Export(*read_export(folder))
