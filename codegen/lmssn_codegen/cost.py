@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.ir.program import SOURCES, Program
+from lmssn_codegen.ir.operations import SOURCES
+from lmssn_codegen.ir.program import Program
 
 FEATURES = (
     *("product", "long product", "row", "simple", "long simple", "multiply", "choice", "table", "copy"),

@@ -14,7 +14,8 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.c_schedule import Schedule, varying_args
 from lmssn_codegen.backends.c_syntax import FLOATS_IN_REGISTERS, Expression, Syntax, literal
-from lmssn_codegen.ir.program import REDUCTIONS, Node, Program, Status, Type, widest
+from lmssn_codegen.ir.operations import REDUCTIONS
+from lmssn_codegen.ir.program import Node, Program, Status, Type, widest
 
 _SHORTEST_LOOP = 4
 _LONGEST_WRITTEN_OUT = 32

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from lmssn_codegen.ir.program import REDUCTIONS, SOURCES, Node, Program, State
+from lmssn_codegen.ir.operations import REDUCTIONS, SOURCES
+from lmssn_codegen.ir.program import Node, Program, State
 
 RESULT = -1  # as a reader: the step returns or stores the value
 

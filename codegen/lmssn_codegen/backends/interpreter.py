@@ -6,7 +6,8 @@ import numba
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.ir.program import REDUCTIONS, Program
+from lmssn_codegen.ir.operations import REDUCTIONS
+from lmssn_codegen.ir.program import Program
 
 _OPS = (
     *("multiply_add", "add", "multiply", "shift_right", "subtract", "lookup", "clamp", "less", "either", "select"),

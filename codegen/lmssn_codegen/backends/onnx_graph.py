@@ -28,7 +28,9 @@ def sequence_model(program: Program, name: str) -> ModelProto:
     body = _Graph(program, "step_").build(f"{name}_step")
     body.input.reverse()
     body.output.sort(key=lambda output: output.name != "step_next_state")
-    scan = helper.make_node("Scan", ["state", "u"], ["next_state", "y", "status"], body=body, num_scan_inputs=1)
+    scan = helper.make_node(
+        "Scan", ["state", "u"], ["next_state", "y", "status"], name="steps", body=body, num_scan_inputs=1
+    )
     return _model(helper.make_graph([scan], name, *_interface(program, "", ["steps"])), program)
 
 
@@ -87,14 +89,16 @@ class _Graph:
             ("next_state", self.op("Concat", *following, axis=1), program.state_dtype),
             ("status", self.op("Squeeze", status, self.constant([1], "int64")), "uint32"),
         ]:
-            self.nodes.append(helper.make_node("Cast", [value], [self.prefix + result], to=_element_type(type)))
+            self.nodes.append(
+                helper.make_node("Cast", [value], [self.prefix + result], name=f"{result}_cast", to=_element_type(type))
+            )
         read = {name for node in self.nodes for name in node.input}
         constants = [tensor for tensor in self.constants.values() if tensor.name in read]
         return helper.make_graph(self.nodes, name, *_interface(program, self.prefix, []), constants)
 
     def op(self, op: str, *inputs: str, **attributes: Any) -> str:
         result = f"t{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op, inputs, [result], **attributes))
+        self.nodes.append(helper.make_node(op, inputs, [result], name=result, **attributes))
         return result
 
     def constant(self, values: ArrayLike, dtype: str | None = None) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmssn_codegen.ir.program import Node, Port, Program, State, Status, Width, result_size
+from lmssn_codegen.ir.operations import Op, result_size
+from lmssn_codegen.ir.program import Node, Port, Program, State, Status, Tuning, Width
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +65,17 @@ class Value:
         """Whether any element is."""
         return ((self < low) | (self > high)).any()
 
-    def affine(self, weights: ArrayLike, offsets: ArrayLike, name: str) -> "Value":
-        constants = self.builder.constant(weights, f"{name}_weights"), self.builder.constant(offsets, f"{name}_offsets")
-        return self.builder.apply("affine", *constants, self)
+    def affine(self, weights: ArrayLike, offsets: ArrayLike, name: str, rows: Sequence[str] = ()) -> "Value":
+        return self._mapped("affine", weights, offsets, name, rows)
 
-    def squares(self, weights: ArrayLike, offsets: ArrayLike, name: str) -> "Value":
+    def squares(self, weights: ArrayLike, offsets: ArrayLike, name: str, rows: Sequence[str] = ()) -> "Value":
         """Per row, sum((weights * x + offsets) ** 2): a squared distance from a point."""
-        constants = self.builder.constant(weights, f"{name}_weights"), self.builder.constant(offsets, f"{name}_offsets")
-        return self.builder.apply("squares", *constants, self)
+        return self._mapped("squares", weights, offsets, name, rows)
+
+    def _mapped(self, op: Op, weights: ArrayLike, offsets: ArrayLike, name: str, rows: Sequence[str]) -> "Value":
+        matrix = self.builder.constant(weights, f"{name}_weights", rows)
+        vector = self.builder.constant(offsets, f"{name}_offsets", rows)
+        return self.builder.apply(op, matrix, vector, self)
 
     def sigmoid(self) -> "Value":
         return self.builder.apply("sigmoid", self)
@@ -100,9 +104,13 @@ class Value:
         """For the program's input only."""
         return self.builder.apply("invalid", self)
 
-    def named(self, name: str) -> "Value":
-        """Give it a name in the C and in the table of formats."""
-        self.builder.nodes[self.node] = replace(self.builder.nodes[self.node], name=name)
+    def named(self, name: str, rows: Sequence[str] = ()) -> "Value":
+        """Give it a name in the C and in the table of formats.
+
+        `rows` say what each element stands for. A value without them has those of its operands.
+        """
+        node = self.builder.nodes[self.node]
+        self.builder.nodes[self.node] = replace(node, name=name, rows=tuple(rows) or node.rows)
         return self
 
 
@@ -114,9 +122,11 @@ class Builder:
 
     def __init__(self, inputs: Sequence[Port]) -> None:
         self.inputs = tuple(inputs)
-        self.nodes = [Node("input", (), len(inputs), "real", name="u")]
+        self.nodes = [Node("input", (), len(inputs), "real", name="u", rows=tuple(port.name for port in inputs))]
         self.input = Value(self, 0)
-        self.section, self.settling_steps = "", 0
+        self.section = ""
+        self.settling_steps = 0
+        self._equations: dict[str, str] = {}
         self._states: dict[int, State] = {}
         self._flags: dict[int, int] = {}
 
@@ -126,7 +136,9 @@ class Builder:
         builder = cls(program.inputs)
         builder.nodes = list(program.nodes)
         builder._states = {state.node: state for state in program.states}
-        builder._flags, builder.settling_steps = dict(program.flags), program.settling_steps
+        builder._flags = dict(program.flags)
+        builder._equations = dict(program.equations)
+        builder.settling_steps = program.settling_steps
         assert program.output is not None
         return builder, Value(builder, program.output)
 
@@ -139,17 +151,44 @@ class Builder:
             builder.nodes.append(program.nodes[state.node])
         return builder, {builder.nodes[position].name: Value(builder, position) for position in builder._states}
 
-    def apply(self, op: str, *operands: Operand, value: ArrayLike = ()) -> Value:
+    def begin(self, section: str, equation: str = "") -> None:
+        """New nodes stand under this heading. The equation, which may have several lines, is its comment in the C."""
+        self.section = section
+        if equation:
+            self._equations[section] = equation
+
+    def apply(self, op: Op, *operands: Operand, value: ArrayLike = ()) -> Value:
         args = tuple((each if isinstance(each, Value) else self.constant(each)).node for each in operands)
-        nodes, data = [self.nodes[arg] for arg in args], np.asarray(value)
+        nodes = [self.nodes[arg] for arg in args]
+        data = np.asarray(value)
         boolean = op in ("less", "either", "any", "invalid") or (op == "gather" and nodes[0].type == "bool")
         size = result_size(op, [node.size for node in nodes], data)
         self.nodes.append(Node(op, args, size, "bool" if boolean else "real", data, section=self.section))
         return Value(self, len(self.nodes) - 1)
 
-    def constant(self, values: ArrayLike, name: str = "") -> Value:
+    def constant(self, values: ArrayLike, name: str = "", rows: Sequence[str] = (), units: Sequence[str] = ()) -> Value:
         """Name a constant if retraining would change it."""
-        return self.apply("constant", value=np.atleast_1d(np.asarray(values, float))).named(name)
+        value = self.apply("constant", value=np.atleast_1d(np.asarray(values, float)))
+        self.nodes[value.node] = replace(self.nodes[value.node], name=name, rows=tuple(rows), units=tuple(units))
+        return value
+
+    def tunable(
+        self,
+        values: ArrayLike,
+        name: str,
+        description: str,
+        limits: tuple[ArrayLike, ArrayLike],
+        rows: Sequence[str] = (),
+        units: Sequence[str] = (),
+    ) -> Value:
+        """A constant that a calibrator may set to anything within `limits`. In other exports it is a plain one."""
+        value = self.constant(values, name, rows, units)
+        node = self.nodes[value.node]
+        low, high = (np.broadcast_to(np.asarray(end, float), node.size) for end in limits)
+        if (node.value < low).any() or (node.value > high).any():
+            raise ValueError(f"{name} is outside its own limits")
+        self.nodes[value.node] = replace(node, tuning=Tuning(description, np.array([low, high])))
+        return value
 
     def concatenate(self, values: Sequence[Value]) -> Value:
         """Pieces of one vector become one view of it."""
@@ -195,6 +234,14 @@ class Builder:
         self._flags[int(bit)] = condition.node
 
     def finish(self, output: Value | None, ports: Sequence[Port], dt: float | None) -> Program:
-        states, flags = tuple(self._states.values()), tuple(self._flags.items())
-        nodes, result = tuple(self.nodes), None if output is None else output.node
-        return Program(nodes, self.inputs, tuple(ports), states, result, flags, dt, self.settling_steps).pruned()
+        return Program(
+            nodes=tuple(self.nodes),
+            inputs=self.inputs,
+            outputs=tuple(ports),
+            states=tuple(self._states.values()),
+            output=None if output is None else output.node,
+            flags=tuple(self._flags.items()),
+            dt=dt,
+            settling_steps=self.settling_steps,
+            equations=self._equations,
+        ).pruned()

@@ -1,30 +1,7 @@
-"""One step of a dynamic model as a list of vector operations.
+"""One step of a dynamic model as a list of vector operations, which `operations.py` defines.
 
 A step program means real arithmetic. A machine program has the same form, but each node has a C type and each
-operation exact rounding. Operands of an element-wise operation have the node's size, or size one.
-
-| Operation | Meaning | Stage |
-|---|---|---|
-| input, state, constant | sources; `value` holds a constant, or a state's initial value | both |
-| gather(*vectors) | the elements `value` of the concatenated vectors | both |
-| affine(weights, offsets, x) | offsets + weights[:, 0] * x[0] + weights[:, 1] * x[1] + ..., in that order | both |
-| squares(weights, offsets, x) | per row, the sum over i of (weights[:, i] * x[i] + offsets[:, i])^2 | step |
-| add, subtract, multiply, divide | element-wise; integer division truncates | both |
-| absolute(x) | the larger of x and -x | both |
-| less(a, b), either(p, q), select(p, a, b) | comparison, logical or, choice | both |
-| clamp(x, low, high) | saturation to constants; NaN gives `low` | both |
-| sum, max, any | reduce a vector from first element to last | both |
-| apportion(shares, one) | parts start as one; share i of part value[i, 0] moves to part value[i, 1] | both |
-| invalid(u) | not finite; in integer code, the most negative value | step, float |
-| sigmoid, tanh, exp | element-wise; exp takes no positive argument | step |
-| within(x, low, high) | x, which is known to lie between the constants | step |
-| stored(x, state) | x in the format of that state | step |
-| rounded_output(y) | y rounded to the LSB of the outputs | step |
-| column(table) | table[:, value[0]] | machine |
-| lookup(table, row) | table[row - value[1], value[0]] | integer |
-| interpolate(table, x) | linearly, rounded down, with table[i] at x = (i + value[1]) * 2^value[0] | integer |
-| canonical(x) | x with -0 replaced by +0 | float |
-| shift_right(x, n), low_bits(x, n) | floor(x / 2^n) and the remainder | integer |
+operation exact rounding.
 """
 
 from collections.abc import Sequence
@@ -35,11 +12,10 @@ from typing import Literal
 import numpy as np
 
 from lmssn_codegen.arrays import Array, Numbers
+from lmssn_codegen.ir.operations import Op, check_operands
 
 Type = Literal["bool", "real", "float32", "float64", "int16", "int32", "int64"]
 Width = Literal["double word", "word", "whole"]  # "whole" is a word that holds whole numbers
-REDUCTIONS = ("sum", "max", "any")
-SOURCES = ("input", "state", "constant")
 
 
 class Status(IntFlag):
@@ -51,17 +27,48 @@ class Status(IntFlag):
     FAR_FROM_DATA = 8
     FALLBACK = 16
     OUTPUT_LIMIT = 32
+    NOT_ENABLED = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """Per element: real = raw * lsb + offset."""
+
+    lsb: Numbers
+    offset: Numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """A constant that a calibrator may set. The proof against overflow covers all values within the limits."""
+
+    description: str
+    limits: Numbers  # (2, size), raw where the constant's value is
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    op: str
+    op: Op
     args: tuple[int, ...]  # positions of earlier nodes
     size: int
     type: Type
     value: Numbers = field(default_factory=lambda: np.empty(0))
     name: str = ""  # a C identifier; a constant with a name belongs to the model and can be calibrated
     section: str = ""  # the heading it stands under in the C
+    rows: tuple[str, ...] = ()  # what each element stands for, in the user's words
+    units: tuple[str, ...] = ()  # of each element of a constant
+    scale: Scale | None = None  # in integer code, of a named value and of a constant that has a real value
+    tuning: Tuning | None = None
+    label: str = ""  # what the C calls it if it has no name
+
+    def __post_init__(self) -> None:
+        check_operands(self.op, len(self.args))
+        if {len(self.rows), len(self.units)} - {0, self.size}:
+            raise ValueError(f"{self.name or self.op} has {self.size} elements, and needs a row and a unit for each")
+
+    def real(self, raw: Array) -> Array:
+        """What raw values of it stand for."""
+        return raw if self.scale is None else raw * self.scale.lsb + self.scale.offset
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,7 @@ class Program:
     flags: tuple[tuple[int, int], ...]  # (status bit, scalar boolean node)
     dt: float | None
     settling_steps: int = 0  # that take it from the initial state to the equilibrium of a constant input
+    equations: dict[str, str] = field(default_factory=dict)  # by section
 
     @property
     def dtype(self) -> Type:
@@ -182,15 +190,3 @@ def formats(ports: Sequence[Port]) -> tuple[Array, Array]:
 
 def widest(types: Sequence[Type]) -> Type:
     return max(types, key=lambda type: int(type[-2:]) if type[-1].isdigit() else type != "bool")
-
-
-def result_size(op: str, sizes: Sequence[int], value: Array) -> int:
-    if op in REDUCTIONS:
-        return 1
-    if op == "column":
-        return sizes[0]
-    if op == "apportion":
-        return int(value.max()) + 1
-    if op in ("affine", "squares", "lookup", "interpolate"):
-        return sizes[1]
-    return len(value) if op in (*SOURCES, "gather") else np.broadcast_shapes(*sizes)[0]

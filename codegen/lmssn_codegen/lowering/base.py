@@ -7,7 +7,8 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmssn_codegen.ir.program import SOURCES, Node, Program, State, Type, result_size
+from lmssn_codegen.ir.operations import SOURCES, result_size
+from lmssn_codegen.ir.program import Node, Program, State, Type
 
 Number = TypeVar("Number")
 

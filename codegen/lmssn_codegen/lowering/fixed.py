@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from lmssn_codegen.ir.program import SOURCES, Node, State, Type, formats
+from lmssn_codegen.ir.operations import SOURCES
+from lmssn_codegen.ir.program import Node, State, Type, formats
 from lmssn_codegen.lowering.fixed_arithmetic import Fixed, power_above
 from lmssn_codegen.lowering.fixed_functions import FixedFunctions
 from lmssn_codegen.lowering.intervals import Interval, exact
