@@ -1,11 +1,20 @@
 """Writing files so that a kill or a full disk leaves the earlier ones whole."""
 
 import os
+import sys
 import tempfile
+import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from lmssn_codegen.errors import InputError
+
+
+def write_to_disk(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
@@ -15,10 +24,7 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
     try:
         for path, data in staged.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            with temporary[path].open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            write_to_disk(temporary[path], data)
         for path in staged:
             temporary[path].replace(path)
     except OSError as error:
@@ -36,6 +42,9 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f"cannot write {path}: it is also an input")
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     try:
-        tempfile.TemporaryFile(dir=folder).close()
+        if sys.platform == "win32":  # there, tempfile takes a refusal for a name in use, and tries billions of others
+            os.close(os.open(folder / f".{uuid.uuid4().hex}.tmp", os.O_CREAT | os.O_WRONLY | os.O_TEMPORARY))
+        else:
+            tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"cannot write {path}: {folder} is not a writable folder ({error.strerror})") from error

@@ -1,6 +1,7 @@
 """`manifest.json`, the stored machine program, and the folder they describe."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -10,12 +11,13 @@ from pydantic import JsonValue, StringConstraints, TypeAdapter, ValidationError
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.export.options import Dtype
 from lmssn_codegen.export.precision import Layout
-from lmssn_codegen.files import write_atomically
+from lmssn_codegen.folders import finish_update, update_folder
 from lmssn_codegen.ir.program import Port, Program
 
 Stored = TypeVar("Stored")
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_.]*$")]
 MANIFEST = "manifest.json"
+_BINARY = (".onnx", ".fmu")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,24 +83,35 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def missing_files(folder: Path, manifest: Manifest) -> list[str]:
+    return [name for name in manifest.files if not (folder / name).is_file()]
+
+
 def edited_files(folder: Path, manifest: Manifest) -> list[str]:
-    present = {name: hash for name, hash in manifest.files.items() if (folder / name).is_file()}
-    return [name for name, hash in present.items() if digest((folder / name).read_bytes()) != hash]
+    """The line ends that a checkout on Windows gives to text are no edit."""
+    edited = []
+    for name, expected in manifest.files.items():
+        if (folder / name).is_file():
+            content = (folder / name).read_bytes()
+            forms = [content] if name.endswith(_BINARY) else [content, content.replace(b"\r\n", b"\n")]
+            if expected not in map(digest, forms):
+                edited.append(name)
+    return edited
 
 
-def write_folder(folder: Path, files: dict[str, bytes]) -> None:
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Replace an earlier export and nothing else. A file of it that was edited since is kept as `FILE.edited`."""
-    earlier = _read(folder / MANIFEST, Manifest) if (folder / MANIFEST).exists() else None
+    finish_update(folder)
+    earlier = read_manifest(folder) if (folder / MANIFEST).exists() else None
     owned = {*earlier.files, MANIFEST} if earlier else set()
-    contents = {folder / name: content for name, content in files.items()}
-    for path, content in contents.items():
-        if path.exists() and not (path.is_file() and (path.name in owned or path.read_bytes() == content)):
+    for name, content in files.items():
+        path = folder / name
+        if path.exists() and not (path.is_file() and (name in owned or path.read_bytes() == content)):
             raise InputError(f"{path} exists and is not from an earlier export; move it or choose another folder")
     edited = edited_files(folder, earlier) if earlier else []
-    copies = {_unused(folder / f"{name}.edited"): (folder / name).read_bytes() for name in edited}
-    write_atomically(copies | contents)
-    for name in owned - set(files):
-        (folder / name).unlink(missing_ok=True)
+    copies = {_unused(folder / f"{name}.edited").name: (folder / name).read_bytes() for name in edited}
+    removed = {name: None for name in owned if (folder / name).is_file()}
+    update_folder(folder, {**removed, **copies, **files})
 
 
 def _unused(path: Path) -> Path:
