@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lmssn_codegen.arrays import Array
+from lmssn_train.data.error_filter import ErrorFilter, filtered
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +16,8 @@ class Section:
     inputs: Array
     outputs: Array
     weights: Array  # that multiply each error; 0 where nothing was measured
+    lag: Array | None = None  # per output, the pole of an analyser that the errors pass through
+    drift: Array | None = None  # (2, outputs): the variance and the pole of a drift that training disregards
 
     @classmethod
     def of(cls, inputs: Array, outputs: Array, sample_weights: Array | float = 1.0) -> "Section":
@@ -26,14 +29,31 @@ class Section:
         return len(self.inputs)
 
     def __getitem__(self, rows: slice) -> "Section":
-        return Section(self.inputs[rows], self.outputs[rows], self.weights[rows])
+        return replace(self, inputs=self.inputs[rows], outputs=self.outputs[rows], weights=self.weights[rows])
 
     def only(self, samples: Array) -> "Section":
         """With the other samples unscored."""
         return replace(self, weights=self.weights * samples[:, None])
 
+    @property
+    def error_filter(self) -> ErrorFilter | None:
+        if self.lag is None and self.drift is None:
+            return None
+        outputs = self.outputs.shape[1]
+        drift, pole = (np.zeros(outputs), np.ones(outputs)) if self.drift is None else self.drift
+        return ErrorFilter(np.zeros(outputs) if self.lag is None else self.lag, drift, pole)
+
     def errors(self, simulated: Array) -> Array:
-        return (self.outputs - simulated) * self.weights
+        """Weighted, and as the analyser shows them."""
+        return (self if self.drift is None else replace(self, drift=None)).residuals(simulated)
+
+    def residuals(self, simulated: Array) -> Array:
+        """What training makes small: the `errors` without their drift."""
+        through = self.error_filter
+        if through is None:
+            return (self.outputs - simulated) * self.weights
+        errors, weights, _ = filtered(self.outputs - simulated, self.weights, through, through.first_memory())
+        return errors * weights
 
 
 def bridged(section: Section) -> Array:

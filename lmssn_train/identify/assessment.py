@@ -21,7 +21,7 @@ class Runs:
     reached: Array  # (2, order): the least and largest states
     centre: Array
     scale: Array  # the states' standard deviations
-    errors: list[Array]  # weighted
+    errors: list[Array]  # weighted, and without drift
     error: float
     held_out: Scored
 
@@ -43,7 +43,7 @@ class Assessor:
             from_default = simulator.simulate(record.inputs[:200], initial_state.copy())[0]
             x = np.vstack([states, from_default]).T.copy()
             statistics = x.min(axis=1), x.max(axis=1), x.sum(axis=1), np.sum(x**2, axis=1), np.full(len(x), x.shape[1])
-            return np.array(statistics), record.errors(outputs), held_errors
+            return np.array(statistics), record.residuals(outputs), held_errors
 
         statistics, errors, held_errors = zip(*self._training.each(run), strict=True)
         lows, highs, *sums = np.transpose(statistics, (1, 0, 2))

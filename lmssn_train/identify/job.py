@@ -1,13 +1,13 @@
 """What a family is given to identify a model, and what it gives back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from lmssn_codegen.errors import InputError
-from lmssn_train.data.training import FOLDS, TrainingData
+from lmssn_train.data.training import LAST_FOLD, TrainingData
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.model.identified import Stage
 from lmssn_train.optimise.objective import OutOfTimeError, Workers
@@ -24,6 +24,10 @@ class Outcome:
     selection: str = "validation"
     margin: float = 0.25  # the share of its trained range that a state may go beyond it
     sound: bool = True  # it passes the settling scan
+    # By fold, a model that was not trained on it. None is needed if `stage` never saw the last fold.
+    unseen: Mapping[int, Stage] = field(default_factory=dict)
+    importance: Mapping[int, float] = field(default_factory=dict)  # by input, as in `Findings`
+    unused: Sequence[int] = ()  # inputs that have no effect
 
 
 @dataclass
@@ -41,7 +45,7 @@ class Job:
     @property
     def divided(self) -> TrainingData:
         """With blocks held out, unless there are validation records."""
-        return self.data if self.data.validation else self.data.fold(FOLDS - 1)
+        return self.data if self.data.validation else self.data.fold(LAST_FOLD)
 
     @property
     def given_delays(self) -> Delays:

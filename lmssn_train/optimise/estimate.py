@@ -13,19 +13,21 @@ Model = TypeVar("Model", bound=Trainable)
 
 @dataclass(frozen=True)
 class Prior:
-    """The penalty `parameters @ matrix @ parameters + state_weight * sum(initial_states ** 2)`."""
+    """The penalty `d @ matrix @ d + state_weight * sum(initial_states ** 2)`, where d = parameters - centre."""
 
     matrix: Array
     state_weight: float
+    centre: Array | float = 0.0
 
     def __call__(self, parameters: Array, initial_states: Array) -> float:
-        return float(parameters @ self.matrix @ parameters + self.state_weight * np.sum(initial_states**2))
+        distance = parameters - self.centre
+        return float(distance @ self.matrix @ distance + self.state_weight * np.sum(initial_states**2))
 
     def added_to(self, system: NormalEquations, parameters: Array, initial_states: Array) -> NormalEquations:
         return replace(
             system,
             curvature=system.curvature + self.matrix,
-            gradient=system.gradient - self.matrix @ parameters,
+            gradient=system.gradient - self.matrix @ (parameters - self.centre),
             state_curvature=system.state_curvature + self.state_weight * np.eye(initial_states.shape[1]),
             state_gradient=system.state_gradient - self.state_weight * initial_states,
         )

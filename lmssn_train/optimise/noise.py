@@ -20,10 +20,13 @@ class Noise:
         return self.variance * self.memory**0.5
 
     @classmethod
-    def of(cls, errors: list[Array], count: int, threshold: float = np.inf) -> "Noise":
-        """Beyond the threshold of a robust loss, an error pulls no harder and adds no curvature."""
+    def of(cls, errors: list[Array], count: int, threshold: float = np.inf, longest: int | None = None) -> "Noise":
+        """Beyond the threshold of a robust loss, an error pulls no harder and adds no curvature.
+
+        `longest` is the longest lag to look at.
+        """
         inside = 1 - sum(np.count_nonzero(np.abs(series) > threshold) for series in errors) / (count + 1)
-        lags = max(2, min(max(map(len, errors)) // 2, count // 20))
+        lags = max(2, min(max(map(len, errors)) // 2, longest or count // 20))
         sums = np.zeros(lags)
         for series in errors:
             pulls = series.clip(-threshold, threshold)

@@ -12,8 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.cores import usable_cores
+from lmssn_train.data.error_filter import filtered
 from lmssn_train.data.section import Section
-from lmssn_train.optimise.sensitivity import Draw, Sensitivity
+from lmssn_train.optimise.sensitivity import Draw, Scoring, Sensitivity
 from lmssn_train.running.derivatives import Linearisation, Terms
 
 Result = TypeVar("Result")
@@ -110,7 +111,7 @@ class Objective:
     def loss(self, model: Trainable, initial_states: Array) -> float:
         def of_section(index: int) -> float:
             section = self.sections[index]
-            errors = section.errors(model.simulate(section.inputs, initial_states[index].copy())[1])
+            errors = section.residuals(model.simulate(section.inputs, initial_states[index].copy())[1])
             if self.threshold == np.inf:
                 return float(np.vdot(errors, errors))
             clipped = errors.clip(-self.threshold, self.threshold)
@@ -118,24 +119,29 @@ class Objective:
 
         return float(sum(self.each(of_section)))
 
+    def linearised(self, model: Trainable, index: int, initial_state: Array) -> Iterator[tuple[slice, Linearisation]]:
+        """A section in stretches, each with its rows."""
+        state, inputs = initial_state.copy(), self.sections[index].inputs
+        for start in range(0, len(inputs), STRETCH):
+            rows = slice(start, start + STRETCH)
+            yield rows, model.linearise(inputs[rows], state)
+
     def stretches(
         self, model: Trainable, index: int, initial_state: Array
-    ) -> Iterator[tuple[Linearisation, Array, Array, Draw]]:
-        """Yield the linearised stretches of a section with the weights of their rows in the gradient and curvature.
-
-        The curvature only steers the search, so a sample of the rows gives it. The gradient uses them all.
-        """
-        state = initial_state.copy()
+    ) -> Iterator[tuple[Linearisation, Scoring, Draw]]:
+        """The curvature only steers the search, so a draw of the rows gives it. The gradient uses them all."""
         share = min(1.0, max(_LEAST_SHARE, _ROWS_PER_PARAMETER * len(model.parameters) / self.measurements))
-        for start in range(0, len(self.sections[index]), STRETCH):
-            rows = slice(start, start + STRETCH)
-            section = self.sections[index][rows]
-            stretch = model.linearise(section.inputs, state)
-            errors, weights = section.errors(stretch.outputs), section.weights
+        section = self.sections[index]
+        through = section.error_filter
+        memory = through.first_memory() if through else np.empty(0)
+        for rows, stretch in self.linearised(model, index, initial_state):
+            errors, weights, gains = section.outputs[rows] - stretch.outputs, section.weights[rows], None
+            if through:
+                errors, weights, gains = filtered(errors, weights, through, memory)
             if self.threshold < np.inf:
-                kept = np.sqrt(self.threshold / np.maximum(np.abs(errors), self.threshold))
-                errors, weights = errors * kept, weights * kept
-            yield stretch, errors * weights, weights.copy(), Draw(share, self._draws[index][rows])
+                weights = weights * np.sqrt(self.threshold / np.maximum(np.abs(errors * weights), self.threshold))
+            scoring = Scoring.of(errors * weights**2, weights, through, gains)
+            yield stretch, scoring, Draw(share, self._draws[index][rows])
 
     def normal_equations(self, model: Trainable, initial_states: Array, *, curvature: bool = True) -> NormalEquations:
         count, order = len(model.parameters), model.order
@@ -147,8 +153,9 @@ class Objective:
             sensitivity = Sensitivity(model.terms, count, order, self.sections[0].outputs.shape[1])
             for index in batch:
                 sensitivity.restart()
-                for stretch, errors, weights, draw in self.stretches(model, index, initial_states[index]):
-                    rows, gradient = sensitivity.advance(stretch, errors, weights * curvature, draw)
+                for stretch, scoring, draw in self.stretches(model, index, initial_states[index]):
+                    scoring.weights[:] *= curvature
+                    rows, gradient = sensitivity.advance(stretch, scoring, draw)
                     total += rows.T @ rows
                     gradients[index] += gradient
                 borders[index], total[count:] = total[count:], 0

@@ -63,7 +63,7 @@ def _moments(objective: Objective, estimate: Estimate[Simulator]) -> Array:
     def accumulate(batch: list[int]) -> Array:
         total = np.zeros((rows, width * width))
         for index in batch:
-            for stretch, *_ in objective.stretches(estimate.model, index, estimate.initial_states[index]):
+            for _, stretch in objective.linearised(estimate.model, index, estimate.initial_states[index]):
                 z = stretch.features[::_EVERY]
                 total += stretch.gains[::_EVERY, :rows].T @ (z[:, :, None] * z[:, None]).reshape(len(z), -1)
         return total

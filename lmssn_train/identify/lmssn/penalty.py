@@ -43,7 +43,7 @@ def _disagreement(objective: Objective, estimate: Estimate[Simulator]) -> Array:
     def accumulate(batch: list[int]) -> Array:
         total = np.zeros((len(simulator.parameters) + 1,) * 2)
         for index in batch:
-            for stretch, *_ in objective.stretches(simulator, index, estimate.initial_states[index]):
+            for _, stretch in objective.linearised(simulator, index, estimate.initial_states[index]):
                 for equation in np.unique(equations):
                     rows, z = np.flatnonzero(equations == equation), stretch.features.astype(float)
                     weighted, numbers = stretch.gains[:, rows, None] * z[:, None], simulator.local_numbering[rows]

@@ -64,11 +64,11 @@ def _normal_equations(
         for index in batch:
             present.restart()
             new.restart()
-            for stretch, errors, weights, draw in objective.stretches(simulator, index, estimate.initial_states[index]):
+            for stretch, scoring, draw in objective.stretches(simulator, index, estimate.initial_states[index]):
                 contrasts = np.tanh(stretch.features @ half_splits)
                 contrasts *= stretch.gains.take(rows, axis=1) / 2
-                old, old_gradient = present.advance(stretch, errors, weights, draw)
-                extra, gradient = new.advance(replace(stretch, gains=contrasts), errors, weights)
+                old, old_gradient = present.advance(stretch, scoring, draw)
+                extra, gradient = new.advance(replace(stretch, gains=contrasts), scoring)
                 old, extra = old[:, :count], extra[:, :added]
                 each = extra.reshape(len(extra), len(candidates), size).transpose(1, 0, 2)
                 parts = old.T @ old, old_gradient[:count], old.T @ extra, gradient[:added], each.mT @ each
