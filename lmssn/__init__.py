@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from lmssn.reporting import report
     from lmssn.searching import search
 
+__version__ = "0.2.0"
+
 __all__ = [
     "CheckError",
     "InputError",

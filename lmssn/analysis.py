@@ -1,8 +1,13 @@
 """What a model does beyond one simulation. Every function takes a `Model` first, and physical units."""
 
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
 
-from lmssn.model import Model
+from pydantic import PositiveInt
+
+from lmssn.arguments import Arguments, Data, verb
+from lmssn.model import Model, ModelArgument, RunOptions, as_model
+from lmssn_codegen.described import Help
 from lmssn_train.analysis import residuals
 from lmssn_train.analysis.lyapunov import lyapunov
 from lmssn_train.analysis.operating import equilibrium, linearise, local_dynamics, static_curve
@@ -24,7 +29,16 @@ def settling(model: Model, levels: int = 32, starts: int = 4) -> Settling:
     return scan(model.stage, typical_levels(model, levels), starts)
 
 
-def residual_correlations(model: Model, data: Any, *, lags: int = 100, **options: Any) -> residuals.Correlations:
-    """Of the free-run error with itself and with each input. `options` are those of `Model.evaluate`."""
-    comparison = model.compare(data, **options)
-    return residuals.correlations(comparison.errors, comparison.inputs, lags)
+@dataclass(frozen=True)
+class CorrelationArguments(Arguments, RunOptions):
+    model: ModelArgument
+    data: Data
+    _: KW_ONLY
+    lags: Annotated[PositiveInt, Help("The longest lag, in samples.")] = 100
+
+
+@verb(CorrelationArguments)
+def residual_correlations(asked: CorrelationArguments) -> residuals.Correlations:
+    """Of the free-run error with itself and with each input."""
+    comparison = as_model(asked.model).compare(asked.data, **asked.given_of(RunOptions))
+    return residuals.correlations(comparison.errors, comparison.inputs, asked.lags)

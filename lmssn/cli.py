@@ -1,167 +1,101 @@
-"""The command line. It parses, calls the Python API and prints."""
+"""The command line. It parses, calls the Python API and prints. A verb is imported when it is called."""
 
 import atexit
 import gc
-import inspect
 import logging
 import sys
-from collections.abc import Callable
-from functools import wraps
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import lmssn
-from lmssn import cli_options as groups
 from lmssn import display
-from lmssn.cli_options import Data, ModelFile, OptionalData
+from lmssn.cli_options import click_parameter, parsed, spelled
+from lmssn.declared import by_topic, declarations
 
-app = typer.Typer(
-    help="From measurements of a dynamic system to verified C and ONNX for an engine control unit.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-
-def command(*options: dict[str, Any]) -> Callable[[Callable[..., Any]], None]:
-    """Register a verb. Those of the groups of `options` that the user gives arrive as its keyword arguments."""
-    shared = {name: kind for group in (*options, groups.OF_ALL) for name, kind in group.items()}
-
-    def register(verb: Callable[..., Any]) -> None:
-        @wraps(verb)
-        def run(json: bool | None, quiet: bool | None, **arguments: Any) -> None:
-            logging.getLogger("lmssn").setLevel("WARNING" if quiet else "INFO")
-            try:
-                result = verb(**(given := groups.as_keywords(arguments)))
-            except (lmssn.InputError, lmssn.CheckError, MemoryError) as error:
-                message = "there is not enough memory for this" if isinstance(error, MemoryError) else str(error)
-                display.error(message, as_json=bool(json))
-                raise typer.Exit(1 if isinstance(error, lmssn.CheckError) else 2) from None
-            display.show(verb.__name__.rstrip("_"), result, given, as_json=bool(json))
-            raise typer.Exit(0 if getattr(result, "passed", True) else 1)
-
-        own = [each for each in inspect.signature(verb).parameters.values() if each.kind != each.VAR_KEYWORD]
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        parameters = own + [inspect.Parameter(name, keyword, default=None, annotation=shared[name]) for name in shared]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command(verb.__name__.rstrip("_"))(run)
-
-    return register
+SUMMARIES = {
+    "demo": "Fit, export and verify a NOx sensor for a simulated diesel engine.",
+    "info": "Describe a model, or list the channels of a data file.",
+    "fit": "Identify a model from measurements. Ctrl-C keeps the best model so far.",
+    "import": "Make a model of a network that was trained elsewhere.",
+    "select": "Take another of the sizes that a model went through.",
+    "simulate": "Run a model freely over the inputs of a data file.",
+    "evaluate": "Score a model's free run against measured outputs.",
+    "export": "Compile a model to C and ONNX.",
+    "verify": "Build and run an export, and compare it with the reference bit for bit.",
+    "report": "Write a report to sign off: a verdict, plots, cost and verification.",
+    "search": "Find the most accurate model within a budget. Run it again to resume.",
+    "excite": "Design a test signal for the next run of the bench.",
+}
 
 
-@command()
-def demo(out: Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")] = Path("demo")) -> Any:
-    """Fit, export and verify a NOx sensor for a simulated diesel engine."""
-    return lmssn.demo(out)
+class Verb(click.Command):
+    """The command for one function of the Python API."""
+
+    def __init__(self, name: str) -> None:
+        self.verb = name
+        self.function = getattr(lmssn, "import_onnx" if name == "import" else name)
+        self.declared = declarations(self.function.arguments)
+        parameters = [parameter for each in self.declared.values() if (parameter := click_parameter(each))]
+        parameters.append(click.Option(["--json"], is_flag=True, help="Print one JSON object."))
+        parameters.append(click.Option(["--quiet"], is_flag=True, help="Show no progress."))
+        super().__init__(name, params=parameters, callback=self.run, help=SUMMARIES[name])
+
+    def run(self, json: bool, quiet: bool, **written: Any) -> None:
+        logging.getLogger("lmssn").setLevel("WARNING" if quiet else "INFO")
+        try:
+            given = self.arguments(written)
+            result = self.function(**given)
+        except (lmssn.InputError, lmssn.CheckError, MemoryError) as error:
+            message = "there is not enough memory for this" if isinstance(error, MemoryError) else str(error)
+            display.error(message, as_json=json)
+            sys.exit(1 if isinstance(error, lmssn.CheckError) else 2)
+        display.show(self.verb, result, given, as_json=json)
+        sys.exit(0 if getattr(result, "passed", True) else 1)
+
+    def arguments(self, written: dict[str, Any]) -> dict[str, Any]:
+        from lmssn.arguments import with_job
+
+        given = {name: parsed(self.declared[name], text) for name, text in written.items() if text not in (None, ())}
+        given = with_job(self.function.__name__, self.function.arguments, given)
+        out = self.declared.get("out")
+        if out and out.parameter.default is None and "out" not in given:
+            raise lmssn.InputError(f"{spelled('out')} is required: without it the result would be lost")
+        return given
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Under a heading for each topic."""
+        rows: dict[Any, Any] = {parameter.name: parameter.get_help_record(ctx) for parameter in self.get_params(ctx)}
+        for parameter in self.params:
+            if isinstance(parameter, click.Argument):
+                rows[parameter.name] = parameter.metavar, self.declared[str(parameter.name)].description
+        sections = {
+            topic: [rows.pop(each.parameter.name) for each in members if each.parameter.name in rows]
+            for topic, members in by_topic(self.declared.values()).items()
+        }
+        sections["Printing"] = list(rows.values())
+        for topic, section in sections.items():
+            if section:
+                with formatter.section(topic):
+                    formatter.write_dl(section)
 
 
-@command(groups.FITTING, groups.READING)
-def fit(
-    data: Data, out: Annotated[Path, typer.Option(help="The model file to write.", metavar="MODEL")], **options: Any
-) -> Any:
-    """Identify a model from measurements. Ctrl-C keeps the best model so far."""
-    return lmssn.info(lmssn.fit(data, out=out, **options))
+class Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return Verb(cmd_name) if cmd_name in SUMMARIES else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(SUMMARIES.items()))
 
 
-@command(groups.IMPORTING, groups.READING)
-def import_(
-    network: Annotated[Path, typer.Argument(help="An ONNX file with RNN, LSTM or GRU nodes.", metavar="NET.onnx")],
-    out: Annotated[Path, typer.Option(help="The model file to write.", metavar="MODEL")],
-    data: OptionalData = None,
-    **options: Any,
-) -> Any:
-    """Make a model of a network that was trained elsewhere. DATA gives its trained ranges."""
-    return lmssn.info(lmssn.import_onnx(network, data, out=out, **options))
-
-
-@command(groups.READING)
-def info(file: Annotated[str, typer.Argument(help="A model or a data file.")], **options: Any) -> Any:
-    """Describe a model, or list the channels of a data file."""
-    return lmssn.info(file, **options)
-
-
-@command()
-def select(
-    model: ModelFile,
-    parameters: Annotated[int, typer.Option(help="The most parameters it may have.", metavar="N")],
-    out: Annotated[Path, typer.Option(help="The model file to write.", metavar="MODEL")],
-) -> Any:
-    """Take another of the sizes that a model went through."""
-    return lmssn.info(lmssn.select(model, parameters=parameters, out=out))
-
-
-@command(groups.SIMULATING, groups.FOR_A_MODEL)
-def simulate(
-    model: ModelFile,
-    data: Annotated[str, typer.Argument(help="A data file.")],
-    out: Annotated[Path, typer.Option(help="The CSV file to write.", metavar="FILE")],
-    **options: Any,
-) -> Any:
-    """Run a model freely over the inputs of a data file."""
-    simulation = lmssn.simulate(model, data, out=out, **options)
-    return {"out": out, "rows": len(simulation.status), "flagged": float((simulation.status != 0).mean())}
-
-
-@command(groups.SIMULATING, groups.FOR_A_MODEL)
-def evaluate(model: ModelFile, data: Data, **options: Any) -> Any:
-    """Score a model's free run against measured outputs."""
-    return lmssn.evaluate(model, data, **options)
-
-
-@command(groups.EXPORTING, groups.BEHAVIOUR, groups.FOR_A_MODEL)
-def export(
-    model: ModelFile,
-    out: Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")],
-    data: OptionalData = None,
-    **options: Any,
-) -> Any:
-    """Compile a model to C and ONNX. Its error is measured on DATA, or on generated inputs."""
-    return lmssn.export(model, data, out=out, **options)
-
-
-@command(groups.VERIFYING, groups.FOR_A_MODEL)
-def verify(
-    folder: Annotated[Path, typer.Argument(help="An export folder.", metavar="DIR")],
-    data: OptionalData = None,
-    **options: Any,
-) -> Any:
-    """Build and run an export, and compare C and ONNX with the reference bit for bit."""
-    return lmssn.verify(folder, data, **options)
-
-
-@command(groups.REPORTING, groups.SIMULATING, groups.FOR_A_MODEL)
-def report(
-    model: ModelFile,
-    out: Annotated[Path, typer.Option(help="The HTML file to write.", metavar="FILE")],
-    data: OptionalData = None,
-    **options: Any,
-) -> Any:
-    """Write a report to sign off: a verdict, plots and, for an export, its cost and verification."""
-    return lmssn.report(model, data, out=out, **options)
-
-
-@command(groups.SEARCHING, groups.READING)
-def search(
-    data: Data, out: Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")], **options: Any
-) -> Any:
-    """Find the most accurate model within a budget of instructions and flash. Run it again to resume."""
-    return lmssn.search(data, out=out, **options)
-
-
-@command(groups.EXCITING)
-def excite(
-    out: Annotated[Path, typer.Option(help="The CSV file to write.", metavar="FILE")],
-    model: Annotated[Path | None, typer.Argument(help="A model whose states to fill.", metavar="[MODEL]")] = None,
-    **options: Any,
-) -> Any:
-    """Design a test signal for the next run of the bench."""
-    signal = lmssn.excite(model, out=out, **options)
-    reached = zip(signal.names, signal.inputs.min(axis=0), signal.inputs.max(axis=0), strict=True)
-    return {"kind": signal.kind, "rows": len(signal.inputs), "reached": {name: ends for name, *ends in reached}}
+@click.group(cls=Verbs, context_settings={"max_content_width": 120})
+@click.version_option(lmssn.__version__, message="lmssn %(version)s")
+def app() -> None:
+    """From measurements of a dynamic system to verified C and ONNX for an engine control unit."""
 
 
 def main() -> None:

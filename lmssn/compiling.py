@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from lmssn.arguments import PathLike, checked, taken
-from lmssn.model import ColumnMap, Model, as_model, input_files
+from lmssn.arguments import Command, Data, ModelReading, PathLike, verb
+from lmssn.model import Model, ModelArgument, as_model, input_files
+from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.export.manifest import Manifest, read_export
 from lmssn_codegen.export.names import default_name
@@ -30,45 +31,57 @@ _NETWORK_TOLERANCE = 5e-3  # of int16, where a result passes through many more r
 _KEPT_BY_LIKE = ("name", "dtype", "calibratable", "autosar")
 
 
-def export(
-    model: Model | PathLike,
-    data: Any = None,
-    *,
-    out: PathLike,
-    like: PathLike | None = None,
-    sample_time: float | None = None,
-    beside: Mapping[str, bytes] | None = None,
-    map: ColumnMap | None = None,
-    **options: Any,
-) -> Manifest:
+@dataclass(frozen=True)
+class ExportArguments(Command, ExportOptions, Behaviour, ModelReading):
+    model: ModelArgument
+    data: Data = None
+    _: KW_ONLY
+    out: Annotated[PathLike, Help("The folder to write.", "DIR")]
+    like: Annotated[PathLike | None, Help("An earlier export whose layout and formats are kept.", "DIR")] = None
+    sample_time: Annotated[float | None, Help("Another sample time, for a model in continuous time.", "S")] = None
+    beside: Annotated[Mapping[str, bytes] | None, Help("Further files that belong to the export, by name.")] = None
+
+
+@dataclass(frozen=True)
+class VerifyArguments(Command, ModelReading):
+    folder: Annotated[PathLike, Help("An export folder.", "DIR")]
+    data: Data = None
+    _: KW_ONLY
+    target: Annotated[str, Help("host, cortex-m4f, cortex-m0plus, rv32 or ppc.", "TARGET")] = "host"
+    cc: Annotated[str | None, Help("The C compiler, with options if need be.", "COMMAND")] = None
+    steps: Annotated[int | None, Help("Generated steps: 100000 on the host and 2000 on a core by default.", "N")] = None
+
+
+@verb(ExportArguments)
+def export(asked: ExportArguments) -> Manifest:
     """Compile a model into the folder `out`, and return its manifest.
 
-    The difference from the trained model is measured on `data`, or else on generated inputs. `like` is an earlier
-    export whose layout and formats are kept. A model in continuous time takes another `sample_time`.
-    Other options are the fields of `ExportOptions`, `Behaviour` and
-    `ReadOptions`. `beside` are further files that belong to the export.
+    The difference from the trained model is measured on `data`, or else on generated inputs.
     Raises CheckError if integer code cannot be proved free of overflow or misses its tolerance.
     """
-    check_writable(Path(out) / "manifest.json")
-    loaded = as_model(model) if sample_time is None else as_model(model).at_sample_time(sample_time)
-    options["sensor"] = options.get("sensor") or loaded.dynamics.predicts
-    reading, behaviour = taken(ReadOptions, options), taken(Behaviour, options)
-    given = {name: value for name, value in options.items() if value is not None}
-    defaults: dict[str, Any] = {} if isinstance(model, Model) else {"name": default_name(Path(model).stem)}
-    if like is not None:
-        earlier = read_export(Path(like))[0]
+    check_writable(Path(asked.out) / "manifest.json")
+    loaded = as_model(asked.model)
+    if asked.sample_time is not None:
+        loaded = loaded.at_sample_time(asked.sample_time)
+    reading = asked.part(ReadOptions)
+    behaviour = replace(asked.part(Behaviour), sensor=asked.sensor or loaded.dynamics.predicts)
+    defaults: dict[str, Any] = {} if isinstance(asked.model, Model) else {"name": default_name(Path(asked.model).stem)}
+    if asked.like is not None:
+        earlier = read_export(Path(asked.like))[0]
         defaults = {name: getattr(earlier, name) for name in (*_KEPT_BY_LIKE, "output_range")}
         for name in (*_KEPT_BY_LIKE[1:], "lsb", "offset"):
-            if name in given and given[name] != defaults.get(name):
+            if name in asked.given and getattr(asked, name) != defaults.get(name):
                 raise InputError(f"--like keeps the earlier export's {name}, so another cannot be given")
-    settings = checked(ExportOptions, defaults | given)
+    settings = asked.part(ExportOptions, **defaults)
     if not loaded.ranges_known:
         if settings.dtype.startswith("int"):
             raise InputError(f"no trained range is known, and {settings.dtype} needs it; import the network with data")
         log.warning("no trained range is known, so the code does not detect extrapolation")
     if settings.dtype == "int16" and loaded.dynamics.family != "lmssn":
         settings = replace(settings, tolerance=settings.tolerance or _NETWORK_TOLERANCE)
-    records = [each.inputs for each in model_records(loaded, data, map, reading, outputs=False, keep_invalid=True)]
+    records = [
+        each.inputs for each in model_records(loaded, asked.data, asked.map, reading, outputs=False, keep_invalid=True)
+    ]
     step, inputs = (
         step_program(loaded, behaviour, settling_steps(loaded)),
         records or [loaded.typical_inputs(_GENERATED_SAMPLES)],
@@ -76,34 +89,26 @@ def export(
     no_sensors = (0, 0), (0, len(step.inputs) - len(loaded.inputs))
     return export_program(
         step,
-        Path(out),
+        Path(asked.out),
         settings,
         model_hash=model_hash(loaded),
         records=[np.pad(each, no_sensors, constant_values=np.nan) for each in inputs],
         generated=not records,
         initialiser=initialiser_program(loaded, step) if loaded.dynamics.window else None,
-        beside=beside,
-        like=None if like is None else Path(like),
-        protected=input_files(model, data),
+        beside=asked.beside,
+        like=None if asked.like is None else Path(asked.like),
+        protected=input_files(asked.model, asked.data, asked.config),
     )
 
 
-def verify(
-    folder: PathLike,
-    data: Any = None,
-    *,
-    target: str = "host",
-    cc: str | None = None,
-    steps: int | None = None,
-    map: ColumnMap | None = None,
-    **reading: Any,
-) -> Verification:
+@verb(VerifyArguments)
+def verify(asked: VerifyArguments) -> Verification:
     """Build and run an export, and compare C and ONNX with the reference interpreter bit for bit.
 
     It runs the inputs of `data` and `steps` generated ones. `cc` is a compiler command, which may have options.
     """
-    manifest = read_export(Path(folder))[0]
-    records = model_records(manifest, data, map, checked(ReadOptions, reading), outputs=False, keep_invalid=True)
-    log.info("building and running on %s", target)
+    manifest = read_export(Path(asked.folder))[0]
+    records = model_records(manifest, asked.data, asked.map, asked.part(ReadOptions), outputs=False, keep_invalid=True)
+    log.info("building and running on %s", asked.target)
     inputs = [(record.label, record.inputs) for record in records]
-    return verify_export(Path(folder), inputs, target=target, cc=cc, steps=steps)
+    return verify_export(Path(asked.folder), inputs, target=asked.target, cc=asked.cc, steps=asked.steps)

@@ -1,11 +1,12 @@
 """The verbs that work on data alone."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 
-from lmssn.arguments import checked
+from lmssn.arguments import AS_GIVEN, Arguments, Data, Records, verb
+from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_train.data.datasets import Columns, parse_columns, training_records
 from lmssn_train.data.records import Wanted, read_records
@@ -13,7 +14,36 @@ from lmssn_train.data.source import ReadOptions
 from lmssn_train.identify.linear import frequency
 
 
-def read(data: Any, columns: Columns | None = None, **reading: Any) -> Any:
+@dataclass(frozen=True, kw_only=True)
+class Signals:
+    """The columns that a model is identified from."""
+
+    inputs: Annotated[
+        Columns | None, AS_GIVEN, Help("Input columns, by name or number; speed=1,load=2 names them.", "A,B")
+    ] = None
+    outputs: Annotated[Columns | None, AS_GIVEN, Help("Output columns.", "Y,Z")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingData(Signals):
+    validation: Annotated[
+        Records, Help("Records that choose the model and are not trained on. By default, parts of the data.", "FILE")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ReadArguments(Arguments, Signals, ReadOptions):
+    data: Data
+    columns: Annotated[Columns | None, AS_GIVEN, Help("By name or number. By default all that hold numbers.")] = None
+
+
+@dataclass(frozen=True)
+class FrequencyResponseArguments(Arguments, Signals, ReadOptions):
+    data: Data
+
+
+@verb(ReadArguments)
+def read(asked: ReadArguments) -> Any:
     """Read a file as every command does, into a DataFrame on one time grid.
 
     Without `columns` it takes all that hold numbers. Missing values are NaN, the column `time` is in seconds, and
@@ -21,10 +51,11 @@ def read(data: Any, columns: Columns | None = None, **reading: Any) -> Any:
     """
     import pandas as pd
 
-    chosen = [each for each in (columns, reading.pop("inputs", None), reading.pop("outputs", None)) if each is not None]
-    pairs, options = [pair for each in chosen for pair in parse_columns(each)], checked(ReadOptions, reading)
+    chosen = [each for each in (asked.columns, asked.inputs, asked.outputs) if each is not None]
+    pairs = [pair for each in chosen for pair in parse_columns(each)]
+    options = asked.part(ReadOptions)
     wanted = [Wanted(name, (column,), is_output=True) for name, column in pairs]
-    records = read_records(data, wanted, options, dt=options.dt, keep_invalid=True)
+    records = read_records(asked.data, wanted, options, dt=options.dt, keep_invalid=True)
     found = records[0].columns
     names = [(pairs[i][0] if pairs else "") or column.name for i, column in enumerate(found)]
     values = records[0].outputs if len(records) == 1 else np.vstack([record.outputs for record in records])
@@ -35,14 +66,13 @@ def read(data: Any, columns: Columns | None = None, **reading: Any) -> Any:
     return frame
 
 
-def frequency_response(
-    data: Any, *, inputs: Columns | None = None, outputs: Columns | None = None, **reading: Any
-) -> frequency.FrequencyResponse:
+@verb(FrequencyResponseArguments)
+def frequency_response(asked: FrequencyResponseArguments) -> frequency.FrequencyResponse:
     """The best linear approximation as a frequency response with its variance, in physical units.
 
     Frequencies are in hertz where the sample time is known, else in cycles per sample.
     """
-    records, _, _ = training_records(data, None, inputs, outputs, None, checked(ReadOptions, reading))
+    records, _, _ = training_records(asked.data, None, asked.inputs, asked.outputs, None, asked.part(ReadOptions))
     if any(np.isnan(record.outputs).any() for record in records):
         raise InputError("a frequency response needs an output in every row")
     measured = frequency.estimate([record.inputs for record in records], [record.outputs for record in records])

@@ -3,13 +3,15 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from lmssn import diesel
-from lmssn.arguments import PathLike
+from lmssn.arguments import Arguments, PathLike, verb
 from lmssn.compiling import export, verify
 from lmssn.fitting import fit
 from lmssn.reporting import report
 from lmssn.results import Evaluation, write_csv
+from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable, write_atomically
 from lmssn_codegen.verification.verifier import Verification
@@ -36,9 +38,15 @@ class Demo:
     passed: bool
 
 
-def demo(out: PathLike = "demo") -> Demo:
+@dataclass(frozen=True)
+class DemoArguments(Arguments):
+    out: Annotated[PathLike, Help("The folder to write.", "DIR")] = "demo"
+
+
+@verb(DemoArguments)
+def demo(asked: DemoArguments) -> Demo:
     """Simulate a diesel engine, fit a NOx sensor, export it as float32 and int16, verify both, and report."""
-    folder = Path(out)
+    folder = Path(asked.out)
     training, test, model_file = folder / "simulated_training.csv", folder / "simulated_test.csv", folder / "model.json"
     exports = {"float32": folder / "export", "int16": folder / "export_int16"}
     page = folder / "report.html"

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from lmssn.arguments import checked
+from lmssn.arguments import Command, verb
 from lmssn.model import Model, as_model
+from lmssn_codegen.described import Help
 from lmssn_train.data.source import ReadOptions
 from lmssn_train.model.signals import Signal
 from lmssn_train.model.storage import model_hash
@@ -43,13 +44,20 @@ class ModelInfo:
     provenance: dict[str, Any]
 
 
-def info(subject: Any, **reading: Any) -> ModelInfo | DataInfo:
+@dataclass(frozen=True)
+class InfoArguments(Command, ReadOptions):
+    subject: Annotated[Any, Help("A model or a data file.", "FILE")]
+
+
+@verb(InfoArguments)
+def info(asked: InfoArguments) -> ModelInfo | DataInfo:
     """Describe a model, or list the channels of a data file."""
+    subject = asked.subject
     if isinstance(subject, Model) or (isinstance(subject, str | os.PathLike) and _is_model_file(Path(subject))):
         return describe(as_model(subject))
     from lmssn_train.data.summary import summarise
 
-    return summarise(subject, checked(ReadOptions, reading))
+    return summarise(subject, asked.part(ReadOptions))
 
 
 def _is_model_file(path: Path) -> bool:

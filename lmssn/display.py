@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import lmssn
+
 _NO_RANGE = "No trained range is known, so extrapolation is not detected."
 
 
 def show(verb: str, result: Any, arguments: dict[str, Any], *, as_json: bool) -> None:
+    result = _shown(verb, result, arguments)
     if as_json:
         from pydantic_core import to_json
 
@@ -18,6 +21,18 @@ def show(verb: str, result: Any, arguments: dict[str, Any], *, as_json: bool) ->
     lines = _channels(result) if hasattr(result, "channels") else _VERBS[verb](result)
     written = [f"Wrote {arguments['out']}"] if verb not in ("demo", "simulate") and "out" in arguments else []
     print(*map(_printable, [*lines, *written]), sep="\n")
+
+
+def _shown(verb: str, result: Any, arguments: dict[str, Any]) -> Any:
+    """Models and long signals are in the file that was written, so a summary stands for them."""
+    if verb in ("fit", "import", "select"):
+        return lmssn.info(result)
+    if verb == "simulate":
+        return {"out": arguments["out"], "rows": len(result.status), "flagged": float((result.status != 0).mean())}
+    if verb == "excite":
+        reached = zip(result.names, result.inputs.min(axis=0), result.inputs.max(axis=0), strict=True)
+        return {"kind": result.kind, "rows": len(result.inputs), "reached": {name: ends for name, *ends in reached}}
+    return result
 
 
 def error(message: str, *, as_json: bool) -> None:

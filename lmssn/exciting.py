@@ -1,17 +1,18 @@
 """The verb `excite`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, with_config
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from lmssn.arguments import PathLike, checked
-from lmssn.model import Model, as_model, input_files
+from lmssn.arguments import Command, PathLike, verb
+from lmssn.model import Model, ModelOrFile, as_model, input_files
 from lmssn.results import write_csv
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable
 from lmssn_train import limits
@@ -24,20 +25,32 @@ _APPLIES = {"hold": ("aprbs", "space-filling", "sobol", "state-filling"), "perio
 _APPLIES["band"] = (*_APPLIES["periods"], "sweep")
 
 
-@with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
-@dataclass(frozen=True, kw_only=True)
-class ExciteOptions:
-    """Without a sample time, seconds are samples."""
-
-    samples: Annotated[int, Field(ge=2)]
-    kind: Kind | None = None  # by default state-filling with a model, and space-filling without
-    range: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # of each input
-    rate: Mapping[str, PositiveFloat] = field(default_factory=dict)  # its largest change per second
-    dt: PositiveFloat | None = None
-    hold: tuple[PositiveFloat, PositiveFloat] | None = None  # the shortest and longest stay at a level, in seconds
-    band: tuple[NonNegativeFloat, PositiveFloat] | None = None  # hertz
-    periods: PositiveInt | None = None
-    seed: NonNegativeInt = 0
+@dataclass(frozen=True)
+class ExciteArguments(Command):
+    model: Annotated[ModelOrFile | None, Help("A model whose states to fill.", "MODEL")] = None
+    _: KW_ONLY
+    out: Annotated[PathLike | None, Help("The CSV file to write.", "FILE")] = None
+    samples: Annotated[int, Field(ge=2), Help("The length of the signal.", "N")]
+    kind: Annotated[Kind | None, Help("By default state-filling with a model, and space-filling without.", "KIND")] = (
+        None
+    )
+    range: Annotated[Mapping[str, tuple[float, float]], Help("An input and its limits.", "INPUT=LOW:HIGH")] = field(
+        default_factory=dict
+    )
+    rate: Annotated[Mapping[str, PositiveFloat], Help("The largest change of an input per second.", "INPUT=RATE")] = (
+        field(default_factory=dict)
+    )
+    dt: Annotated[PositiveFloat | None, Help("The sample time. Without one, seconds count samples.", "S")] = None
+    hold: Annotated[
+        tuple[PositiveFloat, PositiveFloat] | None,
+        Help("The seconds at each level. By default 5 to 50 samples.", "SHORTEST:LONGEST"),
+    ] = None
+    band: Annotated[
+        tuple[NonNegativeFloat, PositiveFloat] | None,
+        Help("The hertz of a multisine or sweep. By default up to a tenth of the rate.", "LOW:HIGH"),
+    ] = None
+    periods: Annotated[PositiveInt | None, Help("The periods of a multisine in the signal.", "N")] = None
+    seed: Annotated[NonNegativeInt, Help("For another draw.", "N")] = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +68,15 @@ class Excitation:
         write_csv(Path(path), time | dict(zip(self.names, self.inputs.T, strict=True)))
 
 
-def excite(model: Model | PathLike | None = None, *, out: PathLike | None = None, **options: Any) -> Excitation:
-    """Design inputs for a bench run. `out` is a CSV file to write, and other options are those of `ExciteOptions`.
+@verb(ExciteArguments)
+def excite(asked: ExciteArguments) -> Excitation:
+    """Design inputs for a bench run.
 
     A `model` gives the inputs, their ranges unless `range` does, and the sample time.
     """
-    asked, loaded = checked(ExciteOptions, options), None if model is None else as_model(model)
-    if out is not None:
-        check_writable(Path(out), input_files(model))
+    loaded = None if asked.model is None else as_model(asked.model)
+    if asked.out is not None:
+        check_writable(Path(asked.out), input_files(asked.model, asked.config))
     kind, ranges = asked.kind or ("state-filling" if loaded else "space-filling"), _ranges(asked, loaded)
     if loaded and loaded.dt and asked.dt and not np.isclose(asked.dt, loaded.dt, atol=0):
         raise InputError(f"the model has the sample time {loaded.dt:g} s, so --dt cannot give another")
@@ -78,12 +92,12 @@ def excite(model: Model | PathLike | None = None, *, out: PathLike | None = None
     else:
         raise InputError("a state-filling signal needs a model")
     excitation = Excitation(kind, tuple(ranges), (ends[0] + shares * np.ptp(ends, axis=0)).clip(*ends), dt)
-    if out is not None:
-        excitation.save(out)
+    if asked.out is not None:
+        excitation.save(asked.out)
     return excitation
 
 
-def _ranges(asked: ExciteOptions, model: Model | None) -> dict[str, tuple[float, float]]:
+def _ranges(asked: ExciteArguments, model: Model | None) -> dict[str, tuple[float, float]]:
     ranges = {signal.name: signal.trained for signal in model.inputs} if model else dict(asked.range)
     if not ranges or (model and not model.ranges_known and ranges.keys() - asked.range.keys()):
         raise InputError("give each input with its range, as in --range speed=800:4000")
@@ -96,7 +110,7 @@ def _ranges(asked: ExciteOptions, model: Model | None) -> dict[str, tuple[float,
     return ranges | dict(asked.range)
 
 
-def _design(asked: ExciteOptions, kind: str, ranges: Mapping[str, tuple[float, float]], dt: float) -> Design:
+def _design(asked: ExciteArguments, kind: str, ranges: Mapping[str, tuple[float, float]], dt: float) -> Design:
     limits.check("inputs", len(ranges), limits.INPUTS)
     limits.check("values in a test signal", asked.samples * len(ranges), limits.DESIGNED_VALUES)
     for option, kinds in _APPLIES.items():

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from lmssn.arguments import PathLike, checked, taken
+from lmssn.arguments import AS_GIVEN, Arguments, Command, Data, ModelReading, PathLike, method, verb
 from lmssn.results import Comparison, Evaluation, Simulation
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.ir.program import Status
@@ -20,13 +20,25 @@ from lmssn_train.data.source import ReadOptions
 from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.model import storage
 from lmssn_train.model.identified import Identified
+from lmssn_train.running.guards import Behaviour
 
 if TYPE_CHECKING:
     from lmssn_train.data.records import Record
     from lmssn_train.running.free_run import FreeRun
 
 log = logging.getLogger("lmssn")
-ColumnMap = Mapping[str, str | int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Behaviour, ModelReading):
+    """How a model runs over data."""
+
+    warmup: Annotated[int, Help("Set the state from the first N measured outputs.", "N")] = 0
+
+
+@dataclass(frozen=True)
+class RunArguments(Arguments, RunOptions):
+    data: Data
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -38,14 +50,15 @@ class Model(Identified):
     def save(self, path: PathLike) -> None:
         storage.save(self, Path(path))
 
-    def simulate(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **options: Any) -> Simulation:
+    @method(RunArguments)
+    def simulate(self, asked: RunArguments) -> Simulation:
         """Run freely over the inputs of one file, DataFrame or array (samples, inputs).
 
         With `warmup`, that many first measured outputs set the state; later ones are not used. A missing or infinite
         input is treated as the exported code treats it: its last valid value is used, and the status says so.
         `fallback` and `sensor` are as for `export`; with `sensor`, every measured output corrects the state.
         """
-        records, runs = self._free_runs(data, warmup, map, options, scored=False)
+        records, runs = self._free_runs(asked, scored=False)
         times = [record.time for record in records if record.time is not None]
         arrays = ([getattr(run, part) for run in runs] for part in ("outputs", "states", "status", "distance"))
         outputs, states, status, distance = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in arrays)
@@ -56,27 +69,29 @@ class Model(Identified):
         names = tuple(signal.name for signal in self.outputs)
         return Simulation(names, outputs, status, distance, states, np.concatenate(times) if times else None)
 
-    def compare(self, data: Any, *, warmup: int = 0, map: ColumnMap | None = None, **options: Any) -> Comparison:
+    @method(RunArguments)
+    def compare(self, asked: RunArguments) -> Comparison:
         """Run freely over each record, beside its measured outputs. The first `warmup` samples only set the state."""
-        mode = "prediction" if options.get("sensor") else "free run"
-        return Comparison(self.outputs, *self._free_runs(data, warmup, map, options, scored=True), warmup, mode)
+        mode = "prediction" if asked.sensor else "free run"
+        return Comparison(self.outputs, *self._free_runs(asked, scored=True), asked.warmup, mode)
 
-    def evaluate(self, data: Any, **options: Any) -> Evaluation:
+    @method(RunArguments)
+    def evaluate(self, asked: RunArguments) -> Evaluation:
         """Score what `compare` gives."""
-        return self.compare(data, **options).evaluation()
+        return self.compare(**asked.given).evaluation()
 
-    def _free_runs(
-        self, data: Any, warmup: int, map: ColumnMap | None, options: dict[str, Any], *, scored: bool
-    ) -> tuple[list[Record], list[FreeRun]]:
+    def _free_runs(self, asked: RunArguments, *, scored: bool) -> tuple[list[Record], list[FreeRun]]:
         from lmssn_train.data.datasets import model_records
         from lmssn_train.running.free_run import free_run, programmed_run
-        from lmssn_train.running.guards import Behaviour
 
+        warmup = asked.warmup
         if warmup < 0:
             raise InputError("--warmup must not be negative")
-        behaviour, reading = taken(Behaviour, options), checked(ReadOptions, options)
+        behaviour = asked.part(Behaviour)
         measured = scored or warmup > 0 or behaviour.sensor
-        records = model_records(self, data, map, reading, outputs=measured, keep_invalid=not scored)
+        records = model_records(
+            self, asked.data, asked.map, asked.part(ReadOptions), outputs=measured, keep_invalid=not scored
+        )
         if not records:
             raise InputError("no data was given")
         if warmup and all(np.isnan(record.outputs[:warmup]).all() for record in records):
@@ -124,6 +139,10 @@ class Model(Identified):
         return control.ss(*self.state_space(), dt=self.dt or True, inputs=inputs, outputs=outputs)
 
 
+ModelOrFile = Annotated[Model | PathLike, AS_GIVEN]
+ModelArgument = Annotated[ModelOrFile, Help("A model file.", "MODEL")]
+
+
 def load(path: PathLike) -> Model:
     return storage.load(Path(path), Model)
 
@@ -139,25 +158,50 @@ def input_files(*arguments: Any) -> list[Path]:
     return [path for argument in arguments for path in paths_of(argument)]
 
 
-def simulate(model: Model | PathLike, data: Any, *, out: PathLike | None = None, **options: Any) -> Simulation:
-    """`Model.simulate` for a model or its file. `out` is a CSV file to write."""
-    if out is not None:
-        check_writable(Path(out), input_files(model, data))
-    simulation = as_model(model).simulate(data, **options)
-    if out is not None:
-        simulation.save(out)
+@dataclass(frozen=True)
+class SimulateArguments(Command, RunOptions):
+    model: ModelArgument
+    data: Annotated[Any, Help("A data file.", "DATA")]
+    _: KW_ONLY
+    out: Annotated[PathLike | None, Help("The CSV file to write.", "FILE")] = None
+
+
+@verb(SimulateArguments)
+def simulate(asked: SimulateArguments) -> Simulation:
+    """`Model.simulate` for a model or its file."""
+    if asked.out is not None:
+        check_writable(Path(asked.out), input_files(asked.model, asked.data, asked.config))
+    simulation = as_model(asked.model).simulate(asked.data, **asked.given_of(RunOptions))
+    if asked.out is not None:
+        simulation.save(asked.out)
     return simulation
 
 
-def evaluate(model: Model | PathLike, data: Any, **options: Any) -> Evaluation:
+@dataclass(frozen=True)
+class EvaluateArguments(Command, RunOptions):
+    model: ModelArgument
+    data: Data
+
+
+@verb(EvaluateArguments)
+def evaluate(asked: EvaluateArguments) -> Evaluation:
     """`Model.evaluate` for a model or its file."""
-    return as_model(model).evaluate(data, **options)
+    return as_model(asked.model).evaluate(asked.data, **asked.given_of(RunOptions))
 
 
-def select(model: Model | PathLike, *, parameters: int, out: PathLike | None = None) -> Model:
-    """`Model.at_size` for a model or its file. `out` is a model file to write."""
-    selected = as_model(model).at_size(parameters)
-    if out is not None:
-        check_writable(Path(out), input_files(model))
-        selected.save(out)
+@dataclass(frozen=True)
+class SelectArguments(Command):
+    model: ModelArgument
+    _: KW_ONLY
+    parameters: Annotated[int, Help("The most parameters it may have.", "N")]
+    out: Annotated[PathLike | None, Help("The model file to write.", "MODEL")] = None
+
+
+@verb(SelectArguments)
+def select(asked: SelectArguments) -> Model:
+    """`Model.at_size` for a model or its file."""
+    selected = as_model(asked.model).at_size(asked.parameters)
+    if asked.out is not None:
+        check_writable(Path(asked.out), input_files(asked.model, asked.config))
+        selected.save(asked.out)
     return selected

@@ -5,19 +5,20 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from lmssn import analysis, plots
-from lmssn.arguments import PathLike
+from lmssn.arguments import Command, Data, PathLike, verb
 from lmssn.describing import describe
-from lmssn.model import Model, as_model, input_files
+from lmssn.model import Model, ModelArgument, RunOptions, as_model, input_files
 from lmssn.results import Comparison
 from lmssn.verdict import Verdict, judge
+from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.export.manifest import MANIFEST, digest, read_export
 from lmssn_codegen.files import check_writable, write_atomically
@@ -37,33 +38,35 @@ class Report:
     verdict: Verdict
 
 
-def report(
-    model: Model | PathLike,
-    data: Any = None,
-    *,
-    out: PathLike,
-    export: PathLike | None = None,
-    target: Sequence[str] = tuple(CORES),
-    title: str | None = None,
-    **options: Any,
-) -> Report:
-    """Write one self-contained HTML file. `options` are those of `Model.evaluate`.
+@dataclass(frozen=True)
+class ReportArguments(Command, RunOptions):
+    model: ModelArgument
+    data: Data = None
+    _: KW_ONLY
+    out: Annotated[PathLike, Help("The HTML file to write.", "FILE")]
+    export: Annotated[PathLike | None, Help("An export of the model, to verify and describe.", "DIR")] = None
+    target: Annotated[Sequence[str] | str, Help("A core to measure the export on.", "TARGET")] = tuple(CORES)
+    title: Annotated[str | None, Help("The heading.", "TEXT")] = None
 
-    `export` is an export of the model, which is verified on the host and on each `target`.
-    """
-    loaded, folder = as_model(model), None if export is None else Path(export)
+
+@verb(ReportArguments)
+def report(asked: ReportArguments) -> Report:
+    """Write one self-contained HTML file. An `export` is verified on the host and on each `target`."""
+    loaded = as_model(asked.model)
+    folder = None if asked.export is None else Path(asked.export)
+    cores = [asked.target] if isinstance(asked.target, str) else asked.target
     manifest = read_export(folder)[0] if folder else None
     exported = [folder / name for name in (*manifest.files, MANIFEST)] if folder and manifest else []
-    check_writable(Path(out), input_files(model, data) + exported)
+    check_writable(Path(asked.out), input_files(asked.model, asked.data, asked.config) + exported)
     if manifest and manifest.model_hash != model_hash(loaded):
         raise InputError(f"{folder} is an export of another model, {manifest.model_hash}")
-    comparison = None if data is None else loaded.compare(data, **options)
-    verifications = list(_verifications(folder, [target] if isinstance(target, str) else target)) if folder else []
+    comparison = None if asked.data is None else loaded.compare(asked.data, **asked.given_of(RunOptions))
+    verifications = list(_verifications(folder, cores)) if folder else []
     log.info("analysing and plotting")
     verdict = judge(loaded, comparison, analysis.settling(loaded), verifications)
     page = render(
         "report.html",
-        title=title or f"Model of {', '.join(signal.name for signal in loaded.outputs)}",
+        title=asked.title or f"Model of {', '.join(signal.name for signal in loaded.outputs)}",
         verdict=verdict,
         info=describe(loaded),
         evaluation=comparison and comparison.evaluation(),
@@ -73,8 +76,8 @@ def report(
         verifications=verifications,
         hashes={path.name: digest(path.read_bytes()) if path.is_file() else "missing" for path in exported},
     )
-    write_atomically({Path(out): page.encode()})
-    return Report(Path(out), verdict)
+    write_atomically({Path(asked.out): page.encode()})
+    return Report(Path(asked.out), verdict)
 
 
 def _verifications(folder: Path, cores: Sequence[str]) -> Iterator[Verification]:

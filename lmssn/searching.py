@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from importlib.util import find_spec
 from math import inf
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Annotated, Any
 
-from lmssn.arguments import PathLike, checked, taken
+from lmssn.arguments import Command, Data, PathLike, verb
 from lmssn.budget import workers
 from lmssn.budget.front import Candidate, Candidates
 from lmssn.budget.journal import Journal
@@ -19,13 +19,15 @@ from lmssn.budget.options import SearchOptions
 from lmssn.budget.plan import Plan
 from lmssn.budget.problem import Problem
 from lmssn.budget.trial import Result, Trial
+from lmssn.data import TrainingData
 from lmssn.model import input_files
+from lmssn_codegen.described import Help
 from lmssn_codegen.errors import CheckError, InputError
 from lmssn_codegen.export.names import check_name
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.verification.toolchain import INSTALL_TARGETS, UnavailableError, find_compiler
 from lmssn_codegen.verification.verifier import Verification
-from lmssn_train.data.datasets import Columns, training_records
+from lmssn_train.data.datasets import training_records
 from lmssn_train.data.source import ReadOptions
 
 log = logging.getLogger("lmssn")
@@ -42,29 +44,30 @@ class Search:
     failures: dict[str, str]  # the cause, by trial
 
 
-def search(
-    data: Any,
-    *,
-    out: PathLike,
-    inputs: Columns | None = None,
-    outputs: Columns | None = None,
-    validation: Any = None,
-    scheduler: Any = None,
-    **options: Any,
-) -> Search:
+@dataclass(frozen=True)
+class SearchArguments(Command, TrainingData, SearchOptions, ReadOptions):
+    data: Data
+    _: KW_ONLY
+    out: Annotated[PathLike, Help("The folder to write.", "DIR")]
+    scheduler: Annotated[Any, Help("Run the trials on the Dask cluster of this scheduler.", "ADDRESS", "Trials")] = None
+
+
+@verb(SearchArguments)
+def search(arguments: SearchArguments) -> Search:
     """Find the most accurate model within a budget, and write it with its verified export into the folder `out`.
 
-    `scheduler` is the address of a Dask scheduler, or a Dask client. Other options are the fields of `SearchOptions`
-    and `ReadOptions`. Trials that are in the folder do not run again. Raises CheckError if nothing keeps the budget.
+    `scheduler` may also be a Dask client. Trials that are in the folder do not run again.
+    Raises CheckError if nothing keeps the budget.
     """
-    began, folder = monotonic(), Path(out)
-    reading, asked = taken(ReadOptions, options), checked(SearchOptions, options)
+    began, folder = monotonic(), Path(arguments.out)
+    reading, asked = arguments.part(ReadOptions), arguments.part(SearchOptions)
+    data, validation = arguments.data, arguments.validation
     _check_tools(asked)
     for file in ("model.json", "front.csv", "front.png", "export/manifest.json", "trials/any"):
         check_writable(folder / file, input_files(data, validation))
-    problem = Problem.of(*training_records(data, validation, inputs, outputs, None, reading))
+    problem = Problem.of(*training_records(data, validation, arguments.inputs, arguments.outputs, None, reading))
     journal = Journal(folder / "trials", problem, asked)
-    with workers.started(problem, scheduler, asked.workers) as running, suppress(KeyboardInterrupt):
+    with workers.started(problem, arguments.scheduler, asked.workers) as running, suppress(KeyboardInterrupt):
         Plan(asked, problem.inputs).run(partial(_round, journal, running, began))
     if not (candidates := Candidates(journal)).all:
         raise InputError(next(iter(journal.failures.values()), "no trial gave a model"))

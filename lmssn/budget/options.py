@@ -5,10 +5,17 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, with_config
 
+from lmssn_codegen.described import Help
 from lmssn_codegen.export.options import Dtype
 from lmssn_train import limits
 
 Searched = Literal["lmssn", "narx", "gru", "lstm", "ssnn", "pnlss"]
+Core = Literal["cortex-m4f", "cortex-m0plus", "rv32", "ppc"]
+Order = Annotated[int, Field(ge=1, le=limits.ORDER)]
+_DTYPES: tuple[Dtype, ...] = ("int16", "float32", "int32")
+_BUDGET = "Budget"
+_TRIALS = "Trials"
+_SOME = Field(min_length=1)
 _LISTED = BeforeValidator(
     lambda given: str(given).replace(" ", "").split(",") if isinstance(given, str | int) else given
 )
@@ -17,22 +24,22 @@ _LISTED = BeforeValidator(
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    target: Literal["cortex-m4f", "cortex-m0plus", "rv32", "ppc"] = "cortex-m4f"
-    max_instructions: PositiveInt | None = None  # in the worst step
-    max_flash: PositiveInt | None = None  # bytes
-    time_limit: PositiveFloat | None = None  # seconds
-    families: Annotated[tuple[Searched, ...], _LISTED, Field(min_length=1)] = get_args(Searched)
-    orders: Annotated[tuple[Annotated[int, Field(ge=1, le=limits.ORDER)], ...], _LISTED, Field(min_length=1)] = (
-        2,
-        3,
-        1,
-        4,
-        6,
+    target: Annotated[Core, Help("The core that the budget holds for.", "TARGET", _BUDGET)] = "cortex-m4f"
+    cc: Annotated[
+        str | None, Help("The C compiler that it holds for, with options if need be.", "COMMAND", _BUDGET)
+    ] = None
+    max_instructions: Annotated[PositiveInt | None, Help("The most instructions in the worst step.", "N", _BUDGET)] = (
+        None
     )
-    dtypes: Annotated[tuple[Dtype, ...], _LISTED, Field(min_length=1)] = ("int16", "float32", "int32")
-    workers: PositiveInt | None = None  # trials at a time
-    cc: str | None = None
-    name: str = "model"
+    max_flash: Annotated[PositiveInt | None, Help("The most flash.", "BYTES", _BUDGET)] = None
+    name: Annotated[str, Help("The prefix of the export's files and symbols.", "NAME")] = "model"
+    families: Annotated[tuple[Searched, ...], _LISTED, _SOME, Help("The families to try.", "A,B", _TRIALS)] = get_args(
+        Searched
+    )
+    orders: Annotated[tuple[Order, ...], _LISTED, _SOME, Help("The orders to try.", "N,N", _TRIALS)] = (2, 3, 1, 4, 6)
+    dtypes: Annotated[tuple[Dtype, ...], _LISTED, _SOME, Help("The number formats to try.", "A,B", _TRIALS)] = _DTYPES
+    time_limit: Annotated[PositiveFloat | None, Help("Finish within about this many seconds.", "S", _TRIALS)] = None
+    workers: Annotated[PositiveInt | None, Help("Trials at a time. By default one for each core.", "N", _TRIALS)] = None
 
     def load(self, cost: Any) -> float:
         """The share of the budget that some `instructions` and `flash` take; 0 if there is no budget."""
