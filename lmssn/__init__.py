@@ -6,6 +6,7 @@ Progress and notes go to the logger "lmssn"; `logging.basicConfig(level="INFO")`
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lmssn_codegen import __version__
 from lmssn_codegen.errors import CheckError, InputError
 
 if TYPE_CHECKING:
@@ -21,12 +22,12 @@ if TYPE_CHECKING:
     from lmssn.reporting import report
     from lmssn.searching import search
 
-__version__ = "0.2.0"
 
 __all__ = [
     "CheckError",
     "InputError",
     "Model",
+    "__version__",
     "analysis",
     "demo",
     "evaluate",

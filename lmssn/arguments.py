@@ -106,7 +106,7 @@ def checked(kind: type[Options], given: Mapping[str, Any]) -> Options:
 
 def with_job(name: str, kind: type[Any], given: dict[str, Any]) -> dict[str, Any]:
     """The arguments of a verb, with those that its `config` file adds."""
-    if not issubclass(kind, Command) or "config" not in given:
+    if "config" not in given:
         return given
     return job.arguments(Path(given["config"]), name, declarations(kind).keys()) | given
 

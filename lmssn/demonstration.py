@@ -13,6 +13,7 @@ from lmssn.reporting import report
 from lmssn.results import Evaluation, write_csv
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
+from lmssn_codegen.export.options import Dtype
 from lmssn_codegen.files import check_writable, write_atomically
 from lmssn_codegen.verification.verifier import Verification
 
@@ -32,8 +33,8 @@ class Demo:
     model: Path
     parameters: int
     evaluation: Evaluation
-    exports: dict[str, Path]  # by number format
-    verifications: dict[str, Verification]
+    exports: dict[Dtype, Path]  # by number format
+    verifications: dict[Dtype, Verification]
     report: Path
     passed: bool
 
@@ -48,7 +49,7 @@ def demo(asked: DemoArguments) -> Demo:
     """Simulate a diesel engine, fit a NOx sensor, export it as float32 and int16, verify both, and report."""
     folder = Path(asked.out)
     training, test, model_file = folder / "simulated_training.csv", folder / "simulated_test.csv", folder / "model.json"
-    exports = {"float32": folder / "export", "int16": folder / "export_int16"}
+    exports: dict[Dtype, Path] = {"float32": folder / "export", "int16": folder / "export_int16"}
     page = folder / "report.html"
     check_writable(model_file)
     for path in (training, test, model_file, page, *exports.values()):
