@@ -12,6 +12,7 @@ import lmssn
 from lmssn import display
 from lmssn.cli_options import click_parameter, parsed, spelled
 from lmssn.declared import by_topic, declarations
+from lmssn_codegen.progress import HandlerAboveBars
 
 SUMMARIES = {
     "demo": "Fit, export and verify a NOx sensor for a simulated diesel engine.",
@@ -103,5 +104,5 @@ def main() -> None:
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    logging.getLogger("lmssn").addHandler(logging.StreamHandler())
+    logging.getLogger("lmssn").addHandler(HandlerAboveBars())
     app(prog_name="lmssn")
