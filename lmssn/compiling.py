@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
-from lmssn.arguments import Command, Data, ModelReading, PathLike, verb
+from lmssn.arguments import Command, Data, ModelReading, PathLike, checked, verb
 from lmssn.model import Model, ModelArgument, as_model, input_files
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
-from lmssn_codegen.export.manifest import Manifest, read_export
+from lmssn_codegen.export.manifest import MANIFEST, Manifest, read_manifest
 from lmssn_codegen.export.names import default_name
 from lmssn_codegen.export.options import ExportOptions
 from lmssn_codegen.export.pipeline import export_program
@@ -28,7 +29,7 @@ log = logging.getLogger("lmssn")
 
 _GENERATED_SAMPLES = 20_000
 _NETWORK_TOLERANCE = 5e-3  # of int16, where a result passes through many more roundings
-_KEPT_BY_LIKE = ("name", "dtype", "calibratable", "autosar")
+_KEPT_BY_LIKE = ("dtype", "calibratable", "autosar", "lsb", "offset")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class ExportArguments(Command, ExportOptions, Behaviour, ModelReading):
     data: Data = None
     _: KW_ONLY
     out: Annotated[PathLike, Help("The folder to write.", "DIR")]
-    like: Annotated[PathLike | None, Help("An earlier export whose layout and formats are kept.", "DIR")] = None
+    like: Annotated[PathLike | None, Help("An earlier export whose options, layout and formats are kept.", "DIR")] = None
     sample_time: Annotated[float | None, Help("Another sample time, for a model in continuous time.", "S")] = None
     beside: Annotated[Mapping[str, bytes] | None, Help("Further files that belong to the export, by name.")] = None
 
@@ -59,46 +60,58 @@ def export(asked: ExportArguments) -> Manifest:
     The difference from the trained model is measured on `data`, or else on generated inputs.
     Raises CheckError if integer code cannot be proved free of overflow or misses its tolerance.
     """
-    check_writable(Path(asked.out) / "manifest.json")
-    loaded = as_model(asked.model)
-    if asked.sample_time is not None:
-        loaded = loaded.at_sample_time(asked.sample_time)
-    reading = asked.part(ReadOptions)
-    behaviour = replace(asked.part(Behaviour), sensor=asked.sensor or loaded.dynamics.predicts)
-    defaults: dict[str, Any] = {} if isinstance(asked.model, Model) else {"name": default_name(Path(asked.model).stem)}
-    if asked.like is not None:
-        earlier = read_export(Path(asked.like))[0]
-        defaults = {name: getattr(earlier, name) for name in (*_KEPT_BY_LIKE, "output_range")}
-        for name in (*_KEPT_BY_LIKE[1:], "lsb", "offset"):
-            if name in asked.given and getattr(asked, name) != defaults.get(name):
-                raise InputError(f"--like keeps the earlier export's {name}, so another cannot be given")
-    settings = asked.part(ExportOptions, **defaults)
-    if not loaded.ranges_known:
-        if settings.dtype.startswith("int"):
-            raise InputError(f"no trained range is known, and {settings.dtype} needs it; import the network with data")
-        log.warning("no trained range is known, so the code does not detect extrapolation")
-    if settings.dtype == "int16" and loaded.dynamics.family != "lmssn":
-        settings = replace(settings, tolerance=settings.tolerance or _NETWORK_TOLERANCE)
-    records = [
-        each.inputs for each in model_records(loaded, asked.data, asked.map, reading, outputs=False, keep_invalid=True)
-    ]
-    step, inputs = (
-        step_program(loaded, behaviour, settling_steps(loaded)),
-        records or [loaded.typical_inputs(_GENERATED_SAMPLES)],
-    )
-    no_sensors = (0, 0), (0, len(step.inputs) - len(loaded.inputs))
+    check_writable(Path(asked.out) / MANIFEST)
+    like = None if asked.like is None else Path(asked.like)
+    earlier = read_manifest(like).options if like else {}
+    given_model = as_model(asked.model)
+    sample_time = asked.sample_time if "sample_time" in asked.given else earlier.get("sample_time")
+    model = given_model if sample_time is None else given_model.at_sample_time(sample_time)
+    settings = _settings(asked, model, earlier)
+    behaviour = asked.part(Behaviour, **_defaults(Behaviour, earlier))
+    behaviour = replace(behaviour, sensor=behaviour.sensor or model.dynamics.predicts)
+
+    step = step_program(model, behaviour, settling_steps(model))
+    records = model_records(model, asked.data, asked.map, asked.part(ReadOptions), outputs=False, keep_invalid=True)
+    inputs = [record.inputs for record in records] or [model.typical_inputs(_GENERATED_SAMPLES)]
+    no_sensors = (0, 0), (0, len(step.inputs) - len(model.inputs))
     return export_program(
         step,
         Path(asked.out),
         settings,
-        model_hash=model_hash(loaded),
+        model_hash=model_hash(given_model),
         records=[np.pad(each, no_sensors, constant_values=np.nan) for each in inputs],
         generated=not records,
-        initialiser=initialiser_program(loaded, step) if loaded.dynamics.window else None,
+        initialiser=initialiser_program(model, step) if model.dynamics.window else None,
         beside=asked.beside,
-        like=None if asked.like is None else Path(asked.like),
+        other_options=TypeAdapter(Behaviour).dump_python(behaviour, mode="json") | {"sample_time": sample_time},
+        sample_time=model.dt,
+        like=like,
         protected=input_files(asked.model, asked.data, asked.config),
     )
+
+
+def _defaults(group: type[Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of one group that an earlier export was made with."""
+    recorded = {each.name: earlier[each.name] for each in fields(group) if each.name in earlier}
+    options = checked(group, recorded)
+    return {name: getattr(options, name) for name in recorded}
+
+
+def _settings(asked: ExportArguments, model: Model, earlier: Mapping[str, Any]) -> ExportOptions:
+    defaults = _defaults(ExportOptions, earlier)
+    if not isinstance(asked.model, Model):
+        defaults.setdefault("name", default_name(Path(asked.model).stem))
+    for name in _KEPT_BY_LIKE if earlier else ():
+        if name in asked.given and getattr(asked, name) != defaults.get(name):
+            raise InputError(f"--like keeps the earlier export's {name}, so another cannot be given")
+    settings = asked.part(ExportOptions, **defaults)
+    if not model.ranges_known:
+        if settings.dtype.startswith("int"):
+            raise InputError(f"no trained range is known, and {settings.dtype} needs it; import the network with data")
+        log.warning("no trained range is known, so the code does not detect extrapolation")
+    if settings.dtype == "int16" and model.dynamics.family != "lmssn":
+        return replace(settings, tolerance=settings.tolerance or _NETWORK_TOLERANCE)
+    return settings
 
 
 @verb(VerifyArguments)
@@ -107,7 +120,7 @@ def verify(asked: VerifyArguments) -> Verification:
 
     It runs the inputs of `data` and `steps` generated ones. `cc` is a compiler command, which may have options.
     """
-    manifest = read_export(Path(asked.folder))[0]
+    manifest = read_manifest(Path(asked.folder))
     records = model_records(manifest, asked.data, asked.map, asked.part(ReadOptions), outputs=False, keep_invalid=True)
     log.info("building and running on %s", asked.target)
     inputs = [(record.label, record.inputs) for record in records]

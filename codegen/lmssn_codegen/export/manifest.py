@@ -26,11 +26,13 @@ class Manifest:
     version: str = "0.1.0"  # of the generator; that one did not record it
     name: FileName
     dtype: Dtype
-    dt: float | None
+    dt: float | None  # between two calls of the step
+    sample_time: float | None = None  # of the model, where it is longer than that
     model_hash: str
     options: dict[str, JsonValue] = field(default_factory=dict)  # of the export, by their names in Python
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    analysers: dict[str, tuple[float, float]] = field(default_factory=dict)  # by output: dead time, time constant
     initial_state: list[int | float]
     state_dtype: str
     history: int = 0  # the past samples that NAME_initialise takes; 0 if there is none
@@ -51,6 +53,7 @@ class Compiled:
     program: Program
     layout: Layout
     initialiser: Program | None = None
+    starter: Program | None = None
 
 
 def to_json(stored: Manifest | Compiled) -> bytes:

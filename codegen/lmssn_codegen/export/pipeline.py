@@ -34,6 +34,8 @@ def export_program(
     initialiser: Program | None = None,
     beside: Mapping[str, bytes] | None = None,
     other_options: Mapping[str, JsonValue] | None = None,
+    sample_time: float | None = None,
+    analysers: Mapping[str, tuple[float, float]] | None = None,
     like: Path | None = None,
     protected: Sequence[Path] = (),
 ) -> Manifest:
@@ -80,6 +82,8 @@ def export_program(
         name=name,
         dtype=options.dtype,
         dt=program.dt,
+        sample_time=None if sample_time == program.dt else sample_time,
+        analysers=dict(analysers or {}),
         model_hash=model_hash,
         inputs=program.inputs,
         outputs=program.outputs,

@@ -9,7 +9,8 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.interpreter import Interpreter, Trace
 from lmssn_codegen.errors import InputError
-from lmssn_codegen.export.manifest import Compiled, Manifest, read_export
+from lmssn_codegen.export.manifest import Compiled, Manifest, edited_files, read_export
+from lmssn_codegen.folders import is_half_updated
 from lmssn_codegen.ir.program import Program
 
 
@@ -42,6 +43,19 @@ class Export:
         past = np.append(past_inputs[-history:, :without_sensors], past_outputs[-history:])
         return Interpreter(initialiser).run(initialiser.encode(past[None])).states[0]
 
+    def started(self, inputs: Array, outputs: Array) -> Array:
+        """The state that `NAME_start` sets from one physical sample."""
+        starter = self.compiled.starter
+        if starter is None:
+            raise InputError("the export cannot start its state from a known output")
+        known = np.append(inputs[: starter.past_inputs(self.program)], outputs)
+        return Interpreter(starter).run(starter.encode(known[None])).states[0]
+
 
 def open_export(folder: Path, dcm: Path | None = None) -> Export:
-    return Export(*read_export(folder))
+    manifest, compiled = read_export(folder)
+    if is_half_updated(folder):
+        raise InputError(f"an export into {folder} was cut short; export again")
+    if (reference := f"{manifest.name}_program.json") in edited_files(folder, manifest):
+        raise InputError(f"{folder / reference} has changed since the export; export again")
+    return Export(manifest, compiled)
