@@ -63,7 +63,7 @@ NETWORK = "stage", "dynamics", "networks", 0
         (lambda _: "", "truncated"),
         (lambda _: "[" * 100_000, "truncated, damaged"),
         (lambda _: '{"a": 1}', "not an lmssn model"),
-        (changed("version", to=2), "needs a newer lmssn"),
+        (changed("version", to=3), "needs a newer lmssn"),
         (changed("dt", to=-1), "damaged: dt"),
         (changed("inputs", to=[]), "damaged"),
         (changed("inputs", 0, "scale", to=float("inf")), "damaged: inputs.0.scale"),

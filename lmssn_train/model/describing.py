@@ -1,6 +1,7 @@
 """What a model keeps about the records that it comes from."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,19 +11,36 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_train.data.records import Record
 from lmssn_train.model.identified import InputStatistics
-from lmssn_train.model.signals import Signal
+from lmssn_train.model.signals import Signal, tame
+
+log = logging.getLogger("lmssn")
 
 
-def measured_signal(name: str, records: Sequence[Record], position: int) -> Signal:
-    """Positions count the inputs, then the outputs."""
-    first, n_inputs = records[0], records[0].inputs.shape[1]
-    column, number = first.columns[position], first.numbers[position]
-    values = [
-        each.inputs[:, position] if position < n_inputs else each.outputs[:, position - n_inputs] for each in records
-    ]
-    place = f"{first.label}{' and the other records' * (len(records) > 1)}: column {column.name!r}"
+def measured_signal(name: str, records: Sequence[Record], position: int, rows: Array | None = None) -> Signal:
+    """Positions count the inputs, then the outputs. `rows` picks among the samples of all records."""
+    first = records[0]
+    column = first.columns[position]
+    number = first.numbers[position]
+    place = first.label if len(records) == 1 else f"{first.label} and the other records"
+    place += f": column {column.name!r}"
+    values = values_at(records, position)
+    if rows is not None:
+        values = values[rows]
+    kept = tame(values)
+    if wild := np.count_nonzero(~np.isnan(values)) - len(kept):
+        log.warning(
+            "%s: %d samples lie far from all others; the trained range is %g to %g", place, wild, kept.min(), kept.max()
+        )
     heading = "" if number or column.name == name else column.name
-    return replace(Signal.of(name, np.concatenate(values), place), unit=column.unit, column=heading, number=number)
+    return replace(Signal.of(name, kept, place), unit=column.unit, column=heading, number=number)
+
+
+def values_at(records: Sequence[Record], position: int) -> Array:
+    """One signal through all records. Positions count the inputs, then the outputs."""
+    n_inputs = records[0].inputs.shape[1]
+    if position < n_inputs:
+        return np.concatenate([record.inputs[:, position] for record in records])
+    return np.concatenate([record.outputs[:, position - n_inputs] for record in records])
 
 
 def input_statistics(standardised: Sequence[Array]) -> InputStatistics:

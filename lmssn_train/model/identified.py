@@ -11,6 +11,7 @@ from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.families import Dynamics
 from lmssn_train.families.subnet import Subnet
+from lmssn_train.model.installation import Analyser, Condition
 from lmssn_train.model.signals import Positive, Signal, physical
 
 
@@ -52,6 +53,13 @@ class Identified:
     ranges_known: bool = True  # if not, the trained ranges are placeholders and nothing is flagged
     sizes: tuple[Stage, ...] = ()  # every size along the way
     provenance: dict[str, Any] = field(default_factory=dict)
+    parent: str | None = None  # the hash of the model that it was resumed from
+    faces_after_delay: bool = False  # whether `faces` are of the inputs after their dead times, or before
+    never_negative: tuple[str, ...] = ()  # the outputs that are limited at 0
+    enable: tuple[Condition, ...] = ()  # the model gives its outputs only while all of these hold
+    idle_inputs: tuple[FiniteFloat, ...] = ()  # what the dynamics run on meanwhile, in physical units
+    analysers: dict[str, Analyser] = field(default_factory=dict)  # by output
+    task: Positive | None = None  # seconds between the input values that each sample averages
 
     def __post_init__(self) -> None:
         shape = len(self.inputs), len(self.outputs)
@@ -64,6 +72,15 @@ class Identified:
             raise ValueError("the input statistics do not match the inputs")
         if len({signal.name for signal in self.inputs + self.outputs}) < sum(shape):
             raise ValueError("two signals have the same name")
+        inputs = {signal.name for signal in self.inputs}
+        if any(condition.input not in inputs for condition in self.enable):
+            raise ValueError("a condition is on no input")
+        if len(self.idle_inputs) != (len(inputs) if self.enable else 0):
+            raise ValueError("the idle inputs do not match the inputs")
+        if not {*self.never_negative, *self.analysers} <= {signal.name for signal in self.outputs}:
+            raise ValueError("a limit or an analyser is of no output")
+        if self.dt is None and (self.analysers or self.task):
+            raise ValueError("an analyser or a task needs the sample time")
 
     @property
     def dynamics(self) -> Dynamics:

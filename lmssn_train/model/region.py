@@ -12,13 +12,24 @@ _OUTLIERS = 1e-3  # the share of the training samples that a face may cut off ..
 _MARGIN = 0.03  # ... before it moves out by this share of the data's extent across it
 
 
+def covered_rows(measured: Array) -> Array:
+    """The rows that training learns from: those with a measured output, and those between two at the usual spacing."""
+    rows = np.flatnonzero(measured)
+    if len(rows) < 2 or len(rows) == len(measured):
+        return measured
+    spacing = np.diff(rows)
+    covered = measured.copy()
+    covered[rows[0] : rows[-1]] |= np.repeat(spacing < 2 * np.median(spacing), spacing)
+    return covered
+
+
 def faces(records: Sequence[Array]) -> Array:
     """Rows f such that f @ u <= 1 holds for the standardised inputs u of the records.
 
     A face is chosen to cut off as many made-up points as it can. Each is a sample with one input taken from another.
     """
     random = np.random.default_rng(0)
-    data = np.vstack([record[:: 1 + sum(map(len, records)) // 200_000] for record in records]).astype(np.float32)
+    data = _thinned(records)
     real = data[random.permutation(len(data))[:_SAMPLES]]
     made_up, rows = real.copy(), np.arange(len(real))
     swapped = random.integers(data.shape[1], size=len(real))
@@ -43,15 +54,30 @@ def faces(records: Sequence[Array]) -> Array:
     return _touching(found, data).astype(float)
 
 
+def moved_out(faces: Array, records: Sequence[Array]) -> Array:
+    """The same faces, each moved outwards as far as the standardised inputs of further records need."""
+    return faces / np.maximum(_reach(faces, _thinned(records)), 1)[:, None]
+
+
 def relation(face: Array, names: Sequence[str]) -> str:
     """What lies beyond a face, in words."""
     leading = [i for i in np.argsort(-np.abs(face), kind="stable")[:3] if abs(face[i]) >= 0.3 * np.abs(face).max()]
     return " with ".join(f"{'high' if face[i] > 0 else 'low'} {names[i]}" for i in leading)
 
 
+def _thinned(records: Sequence[Array]) -> Array:
+    step = 1 + sum(map(len, records)) // 200_000
+    return np.vstack([record[::step] for record in records]).astype(np.float32)
+
+
 def _touching(directions: Array, data: Array) -> Array:
     """Scale each direction so that 1 is just beyond the data."""
-    projections, rank = directions.astype(np.float32) @ data.T, int(_OUTLIERS * len(data))
-    projections.sort(axis=1)
-    low, high = projections[:, rank], projections[:, -1 - rank]
-    return directions / (np.maximum(high, 0) + _MARGIN * (high - low) + 1e-6)[:, None]
+    return directions / _reach(directions, data)[:, None]
+
+
+def _reach(directions: Array, data: Array) -> Array:
+    projections = np.sort(directions.astype(np.float32) @ data.T, axis=1)
+    outliers = int(_OUTLIERS * len(data))
+    low = projections[:, outliers]
+    high = projections[:, -1 - outliers]
+    return np.maximum(high, 0) + _MARGIN * (high - low) + 1e-6

@@ -12,6 +12,8 @@ from lmssn_train import limits
 
 Positive = Annotated[FiniteFloat, Field(gt=0)]
 _SIGNAL_MARGIN = 0.5
+_LEAST_MARGIN = 0.1
+_HANDFUL = 10  # the most samples at each end that can be wild, and at most one in a hundred
 _INPUT_TOLERANCE = 5e-4  # of its trained range; rounding must not put an input of the training data outside
 
 
@@ -51,9 +53,44 @@ class Signal:
         low, high = self.trained
         return replace(self, limits=(low - margin * (high - low), high + margin * (high - low)))
 
+    def covering(self, values: Array) -> "Signal":
+        """With a trained range that takes in these values too. Limits move only where they have to."""
+        low = min(self.trained[0], float(values.min()))
+        high = max(self.trained[1], float(values.max()))
+        room = _LEAST_MARGIN * (high - low)
+        limits = min(self.limits[0], low - room), max(self.limits[1], high + room)
+        return replace(self, trained=(low, high), limits=limits)
+
     @property
     def label(self) -> str:
         return f"{self.name} [{self.unit}]" if self.unit else self.name
+
+
+def tame(values: Array, known: tuple[float, ...] = ()) -> Array:
+    """Without missing values, and without a handful of wild ones.
+
+    Those lie beyond a gap that is wider than the range of the others, and of any values that are `known` to be good.
+    """
+    values = values[~np.isnan(values)]
+    handful = min(_HANDFUL, len(values) // 100)
+    if not handful:
+        return values
+    ordered = np.partition(values, [handful, -1 - handful])
+    low = min([ordered[handful], *known])
+    high = max([ordered[-1 - handful], *known])
+    if low == high:  # a pulse, or a switch that is rarely on
+        return values
+    extremes = np.append(ordered[:handful], ordered[-handful:])
+    for value in sorted(extremes, key=lambda value: max(low - value, value - high)):
+        if max(low - value, value - high) <= high - low:
+            low = min(low, value)
+            high = max(high, value)
+    return values[(low <= values) & (values <= high)]
+
+
+def bounds(signals: tuple[Signal, ...]) -> Array:
+    """The lower and the upper limits (2, signals)."""
+    return np.transpose([signal.limits for signal in signals])
 
 
 def trained_box(signals: tuple[Signal, ...]) -> Array:

@@ -1,12 +1,13 @@
 """The step program of a model: its family's equations between the guards that every model gets."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import ConfigDict, with_config
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.program import Port, Program, Status
@@ -19,13 +20,17 @@ from lmssn_train.running.observer import sensor_gain
 FAR = 1 + 1 / 32
 _FARTHEST = 15  # a bound on distances, for their integer format
 _BLEND_STEPS = 32
+_TOPIC = "Behaviour in the control unit"
 
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True, kw_only=True)
 class Behaviour:
-    fallback: Literal["saturate", "hold", "linear"] = "saturate"  # what the output does far from the training data
-    sensor: bool = False  # a further input per output takes a real sensor, which corrects the state while it is valid
+    fallback: Annotated[
+        Literal["saturate", "hold", "linear"],
+        Help("Far from the training data: saturate, hold or linear.", "KIND", _TOPIC),
+    ] = "saturate"
+    sensor: Annotated[bool, Help("Learn from a real sensor for each output, while it is valid.", topic=_TOPIC)] = False
 
 
 def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 0) -> Program:
