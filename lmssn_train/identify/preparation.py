@@ -60,10 +60,11 @@ class Prepared:
     parent: Identified | None
     data: TrainingData = field(default_factory=lambda: TrainingData(()))  # a section for each record, row for row
 
-    def identified(self, stage: Stage, delays: Sequence[int], margin: float) -> Identified:
+    def identified(self, stage: Stage, delays: Sequence[int], margin: float, unused: Sequence[str] = ()) -> Identified:
         """The model with these dynamics and dead times. Its outputs may go 2 `margin` of their range beyond it."""
         parent = self.parent
         after_delay = parent.faces_after_delay if parent else True
+        used = np.array([signal.name not in unused for signal in self.inputs])
         seen = []
         for section in self.data.records:
             u = delayed(section.inputs, delays, section.inputs[0]) if after_delay else section.inputs
@@ -76,7 +77,8 @@ class Prepared:
             dt=self.dt,
             stage=stage,
             input_statistics=parent.input_statistics if parent else input_statistics(_covered_inputs(self.data)),
-            faces=region.moved_out(parent.faces, seen) if parent else region.faces(seen),
+            faces=region.moved_out(parent.faces, seen) if parent else region.faces(seen, used),
+            unused=tuple(unused),
             faces_after_delay=after_delay,
             enable=self.enable,
             idle_inputs=self.idle_inputs,
@@ -235,7 +237,17 @@ def _section(record: Record, prepared: Prepared, mean_weight: float) -> Section:
         names = [signal.name for signal in prepared.inputs]
         inputs[~enabled_rows(prepared.enable, names, record.inputs)] = prepared.idle_inputs
     weights = 1.0 if record.weights is None else record.weights[:, None] / mean_weight
-    return Section.of(standardised(inputs, prepared.inputs), standardised(record.outputs, prepared.outputs), weights)
+    outputs = standardised(record.outputs, prepared.outputs)
+    section = Section.of(standardised(inputs, prepared.inputs), outputs, weights)
+    if not any(analyser.time_constant for analyser in prepared.analysers.values()):
+        return section
+
+    # Errors against these outputs, passed through the lag, are those between the recording and the model's reading.
+    assert prepared.dt is not None
+    analysers = [prepared.analysers.get(signal.name, Analyser(0, 0)) for signal in prepared.outputs]
+    true = [analyser.without_lag(column, prepared.dt) for analyser, column in zip(analysers, outputs.T, strict=True)]
+    poles = np.array([analyser.pole(prepared.dt) for analyser in analysers])
+    return replace(section, outputs=np.column_stack(true), lag=poles)
 
 
 def _covered_inputs(data: TrainingData) -> list[Array]:

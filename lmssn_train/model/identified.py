@@ -11,6 +11,7 @@ from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.families import Dynamics
 from lmssn_train.families.subnet import Subnet
+from lmssn_train.model.findings import Findings
 from lmssn_train.model.installation import Analyser, Condition
 from lmssn_train.model.signals import Positive, Signal, physical
 
@@ -53,8 +54,10 @@ class Identified:
     ranges_known: bool = True  # if not, the trained ranges are placeholders and nothing is flagged
     sizes: tuple[Stage, ...] = ()  # every size along the way
     provenance: dict[str, Any] = field(default_factory=dict)
+    findings: Findings | None = None  # of the fit, about the size in use
     parent: str | None = None  # the hash of the model that it was resumed from
     faces_after_delay: bool = False  # whether `faces` are of the inputs after their dead times, or before
+    unused: tuple[str, ...] = ()  # the inputs without effect, which have no trained range to keep to
     never_negative: tuple[str, ...] = ()  # the outputs that are limited at 0
     enable: tuple[Condition, ...] = ()  # the model gives its outputs only while all of these hold
     idle_inputs: tuple[FiniteFloat, ...] = ()  # what the dynamics run on meanwhile, in physical units
@@ -73,8 +76,8 @@ class Identified:
         if len({signal.name for signal in self.inputs + self.outputs}) < sum(shape):
             raise ValueError("two signals have the same name")
         inputs = {signal.name for signal in self.inputs}
-        if any(condition.input not in inputs for condition in self.enable):
-            raise ValueError("a condition is on no input")
+        if not {*self.unused, *(condition.input for condition in self.enable)} <= inputs:
+            raise ValueError("an input is named that the model does not have")
         if len(self.idle_inputs) != (len(inputs) if self.enable else 0):
             raise ValueError("the idle inputs do not match the inputs")
         if not {*self.never_negative, *self.analysers} <= {signal.name for signal in self.outputs}:
@@ -100,7 +103,8 @@ class Identified:
         fitting = [stage for stage in stages if stage.dynamics.n_parameters <= parameters]
         if not fitting:
             raise InputError(f"the smallest size has {min(s.dynamics.n_parameters for s in stages)} parameters")
-        return replace(self, stage=max(reversed(fitting), key=lambda stage: stage.dynamics.n_parameters))
+        largest = max(reversed(fitting), key=lambda stage: stage.dynamics.n_parameters)
+        return self if largest is self.stage else replace(self, stage=largest, findings=None)
 
     def at_sample_time(self, dt: float) -> Self:
         """A model in continuous time, stepped every `dt` seconds. Dead times are rounded to whole samples."""

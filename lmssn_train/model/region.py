@@ -23,21 +23,28 @@ def covered_rows(measured: Array) -> Array:
     return covered
 
 
-def faces(records: Sequence[Array]) -> Array:
-    """Rows f such that f @ u <= 1 holds for the standardised inputs u of the records.
-
-    A face is chosen to cut off as many made-up points as it can. Each is a sample with one input taken from another.
-    """
-    random = np.random.default_rng(0)
+def faces(records: Sequence[Array], used: Array | None = None) -> Array:
+    """Rows f such that f @ u <= 1 holds for the standardised inputs u of the records. Only `used` inputs enter."""
     data = _thinned(records)
+    n_inputs = data.shape[1]
+    used = np.ones(n_inputs, bool) if used is None else used
+    # The count does not depend on the data, so that a retrained model fits the code of an earlier one.
+    count = 0 if n_inputs == 1 else min(max(n_inputs - 1, 4), _MOST_FACES)
+    found = np.zeros((count, n_inputs))
+    if np.count_nonzero(used) > 1:
+        found[:, used] = _chosen_faces(data[:, used], count)
+    return found
+
+
+def _chosen_faces(data: Array, count: int) -> Array:
+    """A face is chosen to cut off as many made-up points as it can: samples with one input taken from another."""
+    random = np.random.default_rng(0)
     real = data[random.permutation(len(data))[:_SAMPLES]]
     made_up, rows = real.copy(), np.arange(len(real))
     swapped = random.integers(data.shape[1], size=len(real))
     made_up[rows, swapped] = real[random.permutation(len(real)), swapped]
     whitening = np.linalg.pinv(real.T @ real / len(real) + 1e-6 * np.eye(data.shape[1]))
 
-    # The count does not depend on the data, so that a retrained model fits the code of an earlier one.
-    count = 0 if data.shape[1] == 1 else min(max(data.shape[1] - 1, 4), _MOST_FACES)
     found = np.empty((0, data.shape[1]))
     for _ in range(count):
         outward = made_up @ whitening  # towards each point, in the data's own metric

@@ -40,7 +40,7 @@ def _adapter(kind: type[Loaded]) -> TypeAdapter[Loaded]:
 
 def model_hash(model: Identified) -> str:
     """Identifies what the model computes, whatever its history."""
-    members = _as_json(replace(model, sizes=(), provenance={}, parent=None))
+    members = _as_json(replace(model, sizes=(), provenance={}, findings=None, parent=None))
     hashed = {name: value for name, value in members.items() if value or name in _HASHED_ALWAYS}
     return hashlib.sha256(json.dumps(hashed).encode()).hexdigest()[:16]
 

@@ -1,17 +1,15 @@
 """The step program of a model: its family's equations between the guards that every model gets."""
 
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from dataclasses import replace
 
 import numpy as np
-from pydantic import ConfigDict, with_config
 
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.program import Port, Program, Status
 from lmssn_train.model import region
+from lmssn_train.model.behaviour import Behaviour
 from lmssn_train.model.identified import Identified
 from lmssn_train.model.signals import Signal, standardised, trained_box
 from lmssn_train.running.observer import sensor_gain
@@ -20,17 +18,6 @@ from lmssn_train.running.observer import sensor_gain
 FAR = 1 + 1 / 32
 _FARTHEST = 15  # a bound on distances, for their integer format
 _BLEND_STEPS = 32
-_TOPIC = "Behaviour in the control unit"
-
-
-@with_config(ConfigDict(extra="forbid"))
-@dataclass(frozen=True, kw_only=True)
-class Behaviour:
-    fallback: Annotated[
-        Literal["saturate", "hold", "linear"],
-        Help("Far from the training data: saturate, hold or linear.", "KIND", _TOPIC),
-    ] = "saturate"
-    sensor: Annotated[bool, Help("Learn from a real sensor for each output, while it is valid.", topic=_TOPIC)] = False
 
 
 def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 0) -> Program:
