@@ -72,7 +72,9 @@ class Arguments:
 class Command(Arguments):
     """The first base for a verb of the command line."""
 
-    config: Annotated[PathLike | None, Help("A TOML file with the arguments. Those given here win.", "FILE")] = None
+    config: Annotated[
+        PathLike | None, Help("A TOML file with these arguments, or a job. Those given here win.", "FILE")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +110,7 @@ def with_job(name: str, kind: type[Any], given: dict[str, Any]) -> dict[str, Any
     """The arguments of a verb, with those that its `config` file adds."""
     if "config" not in given:
         return given
-    return job.arguments(Path(given["config"]), name, declarations(kind).keys()) | given
+    return job.arguments(Path(given["config"]), name, declarations(kind)) | given
 
 
 def _spread(function: Callable[..., Result], kind: Any, leading: int) -> Callable[..., Result]:

@@ -3,31 +3,22 @@
 import atexit
 import gc
 import logging
+import os
 import sys
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TextIO
 
 import click
 
 import lmssn
 from lmssn import display
-from lmssn.cli_options import click_parameter, parsed, spelled
+from lmssn.cli_options import click_parameter, parsed
 from lmssn.declared import by_topic, declarations
+from lmssn.verbs import PYTHON_NAMES, SUMMARIES
 from lmssn_codegen.progress import HandlerAboveBars
 
-SUMMARIES = {
-    "demo": "Fit, export and verify a NOx sensor for a simulated diesel engine.",
-    "info": "Describe a model, or list the channels of a data file.",
-    "fit": "Identify a model from measurements. Ctrl-C keeps the best model so far.",
-    "import": "Make a model of a network that was trained elsewhere.",
-    "select": "Take another of the sizes that a model went through.",
-    "simulate": "Run a model freely over the inputs of a data file.",
-    "evaluate": "Score a model's free run against measured outputs.",
-    "export": "Compile a model to C and ONNX.",
-    "verify": "Build and run an export, and compare it with the reference bit for bit.",
-    "report": "Write a report to sign off: a verdict, plots, cost and verification.",
-    "search": "Find the most accurate model within a budget. Run it again to resume.",
-    "excite": "Design a test signal for the next run of the bench.",
-}
+_INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
 
 
 class Verb(click.Command):
@@ -35,7 +26,7 @@ class Verb(click.Command):
 
     def __init__(self, name: str) -> None:
         self.verb = name
-        self.function = getattr(lmssn, "import_onnx" if name == "import" else name)
+        self.function = getattr(lmssn, PYTHON_NAMES.get(name, name))
         self.declared = declarations(self.function.arguments)
         parameters = [parameter for each in self.declared.values() if (parameter := click_parameter(each))]
         parameters.append(click.Option(["--json"], is_flag=True, help="Print one JSON object."))
@@ -49,9 +40,13 @@ class Verb(click.Command):
             result = self.function(**given)
         except (lmssn.InputError, lmssn.CheckError, MemoryError) as error:
             message = "there is not enough memory for this" if isinstance(error, MemoryError) else str(error)
-            display.error(message, as_json=json)
+            with suppress(OSError):
+                display.error(message, as_json=json)
             sys.exit(1 if isinstance(error, lmssn.CheckError) else 2)
-        display.show(self.verb, result, given, as_json=json)
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+        with suppress(BrokenPipeError):  # the reader has seen enough, which does not change the verdict
+            display.show(self.verb, result, given, as_json=json)
         sys.exit(0 if getattr(result, "passed", True) else 1)
 
     def arguments(self, written: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +56,7 @@ class Verb(click.Command):
         given = with_job(self.function.__name__, self.function.arguments, given)
         out = self.declared.get("out")
         if out and out.parameter.default is None and "out" not in given:
-            raise lmssn.InputError(f"{spelled('out')} is required: without it the result would be lost")
+            raise lmssn.InputError("--out is required")
         return given
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -102,7 +97,30 @@ def app() -> None:
 def main() -> None:
     gc.set_threshold(50_000)  # with the next line, this saves a third of a short command's time
     atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout = _prepared(sys.stdout)
+    sys.stderr = _prepared(sys.stderr)
     logging.getLogger("lmssn").addHandler(HandlerAboveBars())
-    app(prog_name="lmssn")
+    try:
+        app(prog_name="lmssn")
+    except OSError as error:
+        with suppress(OSError):
+            display.error(str(error), as_json=False)
+        sys.exit(2)
+    finally:
+        _flush(sys.stdout)
+        _flush(sys.stderr)
+
+
+def _prepared(stream: Any) -> TextIO:
+    """A closed stream is None. Each line is written at once, so that a failure shows while it can be reported."""
+    stream = stream or Path(os.devnull).open("w")  # noqa: SIM115
+    stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    return stream
+
+
+def _flush(stream: TextIO) -> None:
+    """Drop what the stream refuses, or Python would try again as it exits, and change the exit status."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -29,14 +29,14 @@ def click_parameter(declared: Declared) -> click.Parameter | None:
         metavar = f"{declared.help.metavar}..." if _repeats(form) else declared.help.metavar
         metavar = metavar if declared.required else f"[{metavar}]"
         return click.Argument([name], required=False, nargs=-1 if _repeats(form) else 1, metavar=metavar)
-    flag = spelled(name)
+    flag = _spelled(name)
     if form is bool:
         flags = f"{flag}/--no-{flag[2:]}" if declared.parameter.default else flag
         return click.Option([flags, name], is_flag=True, default=None, help=declared.description)
     return click.Option([flag, name], multiple=_repeats(form), metavar=declared.help.metavar, help=declared.description)
 
 
-def spelled(name: str) -> str:
+def _spelled(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
@@ -75,6 +75,6 @@ def _assignments(option: str, entries: Sequence[str]) -> list[tuple[str, str]]:
         for assignment in entry.split(",") if entry.count("=") > 1 else [entry]:
             name, sign, value = assignment.rpartition("=")
             if not sign:
-                raise InputError(f"{spelled(option)} takes NAME=VALUE, not {assignment!r}")
+                raise InputError(f"{_spelled(option)} takes NAME=VALUE, not {assignment!r}")
             assignments.append((name.strip(), value))
     return assignments

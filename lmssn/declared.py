@@ -1,15 +1,19 @@
 """What the fields of a dataclass of arguments declare: their types, defaults and help."""
 
 import operator
+import os
 import textwrap
 from collections.abc import Iterable
 from dataclasses import MISSING, Field, dataclass, fields
 from functools import cache, reduce
 from inspect import Parameter
+from pathlib import Path
 from types import GenericAlias, NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from lmssn_codegen.described import Help
+
+_DATA = ("data", "validation", "subject")  # these take paths, and tables and arrays too
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,10 @@ class Declared:
     @property
     def form(self) -> Any:
         return main_type(self.parameter.annotation)
+
+    @property
+    def takes_paths(self) -> bool:
+        return self.parameter.name in _DATA or _mentions_paths(self.parameter.annotation)
 
     @property
     def description(self) -> str:
@@ -77,6 +85,12 @@ def main_type(annotation: Any) -> Any:
     if get_origin(annotation) in (Union, UnionType):
         return next(member for member in get_args(annotation) if member is not NoneType)
     return annotation
+
+
+def _mentions_paths(annotation: Any) -> bool:
+    if annotation is Path or get_origin(annotation) is os.PathLike:
+        return True
+    return any(map(_mentions_paths, get_args(annotation)))
 
 
 def _declared(field: Field[Any], hint: Any) -> Declared:

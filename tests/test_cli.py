@@ -1,7 +1,11 @@
 """The command line, run in this process."""
 
+import inspect
 import json
 import os
+import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +15,7 @@ from click.testing import CliRunner
 
 import lmssn
 from lmssn.cli import app
+from lmssn.verbs import PYTHON_NAMES, SUMMARIES
 from plants import heater
 
 
@@ -110,3 +115,107 @@ def test_a_name_cannot_become_a_formula(folder, fitted):
     replace(fitted, outputs=(replace(fitted.outputs[0], name='=HYPERLINK("x",1)'),)).save("model.json")
     command("simulate model.json run.csv --out out.csv")
     assert list(pd.read_csv("out.csv"))[1] == '\'=HYPERLINK("x",1)'
+
+
+JOB = """
+warmup = 50
+
+[fit]
+data = "run.csv[0:1000]"
+inputs = ["power", "flow"]
+outputs = "temperature"
+model = "linear"
+order = 2
+out = "job.json"
+
+[evaluate]
+data = ["run.csv[1000:]"]
+
+[export]
+dtype = "int16"
+output-range = { temperature = [0, 500] }
+out = "c"
+
+[verify]
+steps = 100
+"""
+
+
+def test_a_job_replays_from_any_folder(folder, monkeypatch):
+    (folder / "job.toml").write_text(JOB)
+    (folder / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert command("fit --config ../job.toml --json")["model"] == "linear"
+    expected = lmssn.evaluate("../job.json", "../run.csv[1000:]", warmup=50).rmse
+    assert command("evaluate --config ../job.toml --json")["rmse"] == expected
+    assert command("evaluate --config ../job.toml --warmup 0 --json")["rmse"] != expected
+    assert command("export --config ../job.toml --json")["output_range"] == {"temperature": [0, 500]}
+    assert command("verify --config ../job.toml --json")["passed"]
+    assert not list((folder / "elsewhere").iterdir())
+
+
+def test_a_file_without_tables_holds_the_options_of_one_verb(folder):
+    (folder / "flat.toml").write_text('inputs = "power,flow"\noutputs = "temperature"\nmodel = "linear"\norder = 1')
+    assert command("fit run.csv --config flat.toml --order 2 --out m.json --json")["order"] == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("order = 2\n" + JOB, "order is no verb"),
+        (JOB + "[exprot]", "exprot is no verb"),
+        (JOB.replace("order", "ordre"), "ordre: there is no such option"),
+        (JOB.replace("job.json", "job.toml"), "also an input"),
+        ("[export]", "--out is required"),
+    ],
+)
+def test_a_faulty_job_is_refused(folder, text, message):
+    (folder / "job.toml").write_text(text)
+    assert message in command("fit --config job.toml", status=2)
+
+
+@pytest.mark.parametrize("verb", SUMMARIES)
+def test_python_and_the_command_line_show_the_same_options(verb):
+    function = getattr(lmssn, PYTHON_NAMES.get(verb, verb))
+    parameters = inspect.signature(function).parameters
+    assert all(f"\n    {name}: " in function.__doc__ for name in parameters)
+    flags = {flag.replace("-", "_") for flag in re.findall(r"^  --([\w-]+)", command(f"{verb} --help"), re.MULTILINE)}
+    keywords = {name for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
+    assert flags - parameters.keys() == {"json", "quiet", "help"}
+    assert keywords - flags <= {"equations", "beside"}
+
+
+def test_python_refuses_what_a_signature_would():
+    with pytest.raises(TypeError, match="by position"):
+        lmssn.select("model.json", 15)
+    with pytest.raises(TypeError, match="multiple values for model"):
+        lmssn.select("model.json", model="other.json")
+    with pytest.raises(lmssn.InputError, match="no parameters was given"):
+        lmssn.select("model.json", parameters=None)
+
+
+@pytest.mark.parametrize(
+    ("words", "heavy"), [("--help", "numpy"), ("--version", "numpy"), ("info model.json", "scipy")]
+)
+def test_short_commands_load_no_heavy_library(folder, words, heavy):
+    line = [sys.executable, "-X", "importtime", "-m", "lmssn", *words.split()]
+    imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr.split()
+    assert "click" in imported
+    assert not {heavy, "numba", "pandas", "matplotlib", "onnx"} & set(imported)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("--help >&- 2>&-", 0, ""),
+        ("--help >/dev/full", 2, "error: [Errno 28] No space left on device\n"),
+        ("info model.json >/dev/full", 2, "error: [Errno 28] No space left on device\n"),
+        ("info none.json 2>/dev/full", 2, ""),
+        ("info model.json | true", 0, ""),
+    ],
+)
+def test_closed_and_full_streams(folder, words, status, message):
+    line = ["bash", "-o", "pipefail", "-c", f'"$0" -m lmssn {words}', sys.executable]
+    result = subprocess.run(line, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (status, message)
