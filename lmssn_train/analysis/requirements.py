@@ -88,7 +88,6 @@ class Evidence:
     traces: Sequence[Trace]
     flagged: float  # the share of the enabled samples whose status is not 0
     trend: Callable[[str], Trend]  # for the name of an input
-    ripple: float  # what an output may go against its trend by, as it is rounded and not quite at rest
 
 
 def outcomes(required: Requirements, evidence: Evidence) -> Iterator[Outcome]:
@@ -174,11 +173,11 @@ def _trend(name: str, evidence: Evidence, *, rising: bool) -> Outcome:
     required = f"{right} with {name} at rest"
     if not trend.sweeps:
         return Outcome(evidence.output, key, False, None, required, "no sweep stays inside the trained region")
-    if against > evidence.ripple:
+    if against > trend.ripple:
         found = f"it {wrong} by up to {quantity(against, evidence.unit)}"
-    elif along <= evidence.ripple:
+    elif along <= trend.ripple:
         found = "it stays level"
     else:
         found = "it does"
-    passed = against <= evidence.ripple < along
+    passed = against <= trend.ripple < along
     return Outcome(evidence.output, key, passed, against, required, f"{found} in {trend.sweeps} sweeps")

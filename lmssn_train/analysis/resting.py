@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from lmssn_codegen.ir.program import Status
 _OUTSIDE = Status.INPUT_RANGE | Status.STATE_RANGE | Status.FAR_FROM_DATA | Status.FALLBACK | Status.NOT_ENABLED
 _ROWS = 250_000  # in one run
 _SWEEPS, _POINTS = 32, 17
-_CANDIDATES = 128  # of each kind, to start sweeps from
+_CANDIDATES, _PROBES = 256, 16  # points to start sweeps from, and those of them that show how long to hold
+_STILL, _RIPPLE = 1e-4, 1e-3  # of an output's trained range
 
 
 @dataclass(frozen=True)
@@ -21,30 +23,32 @@ class Trend:
     sweeps: int
     rise: float  # the largest, from any point of a sweep to a later one
     fall: float
+    ripple: float  # a move that means nothing, since the output is rounded and not quite at rest
 
 
 @dataclass(frozen=True, eq=False)
 class Bench:
     run: Callable[[Array], tuple[Array, Array]]  # from inputs (samples, inputs) to outputs and status
-    hold: int  # samples that it takes to come to rest
+    longest: int  # samples that surely bring it to rest
     trained: Array  # (2, inputs): the ends of the trained ranges
     usual: Array  # (samples, inputs) that occur in use
+    spans: Array  # (outputs,): the widths of the trained ranges
+    lsb: Array  # (outputs,); 0 in floating point
 
     def at_rest(self, points: Array) -> tuple[Array, Array]:
         """The outputs (points, outputs) for inputs (points, inputs), and whether each is inside the trained region."""
-        batches = np.array_split(points, min(len(points), 1 + len(points) * self.hold // _ROWS))
-        last = slice(self.hold - 1, None, self.hold)
+        batches = np.array_split(points, min(len(points), 1 + len(points) * self._hold // _ROWS))
         outputs, inside = [], []
         for batch in batches:
-            values, status = self.run(np.repeat(batch, self.hold, axis=0))
-            outputs.append(values[last].copy())
-            inside.append(status[last] & np.uint32(_OUTSIDE) == 0)
+            held_outputs, held_inside = self._held(batch, self._hold)
+            outputs.append(held_outputs[:, -1].copy())
+            inside.append(held_inside[:, -1].copy())
         return np.concatenate(outputs), np.concatenate(inside)
 
     def trend(self, input: int, output: int) -> Trend:
         """Sweep one input across its range, from points all over the trained region. It is a scan, and no proof."""
         rises, falls = [], []
-        for anchor in self._anchors():
+        for anchor in self._anchors:
             points = np.tile(anchor, (_POINTS + 1, 1))
             points[:, input] = np.sort([anchor[input], *np.linspace(*self.trained[:, input], _POINTS)])
             outputs, inside = self.at_rest(points)
@@ -52,12 +56,31 @@ class Bench:
             if len(values) > 1:
                 rises.append(np.max(values - np.minimum.accumulate(values)))
                 falls.append(np.max(np.maximum.accumulate(values) - values))
-        return Trend(len(rises), float(max(rises, default=0)), float(max(falls, default=0)))
+        ripple = _RIPPLE * self.spans[output] + self.lsb[output]
+        return Trend(len(rises), float(max(rises, default=0)), float(max(falls, default=0)), float(ripple))
 
-    def _anchors(self) -> Array:
+    def _held(self, points: Array, hold: int) -> tuple[Array, Array]:
+        """The outputs (points, hold, outputs), and whether they are inside the trained region (points, hold)."""
+        outputs, status = self.run(np.repeat(points, hold, axis=0))
+        inside = status & np.uint32(_OUTSIDE) == 0
+        return outputs.reshape(len(points), hold, -1), inside.reshape(len(points), hold)
+
+    @cached_property
+    def _candidates(self) -> Array:
         """Random points of the box reach the corners of the region. With many inputs, only usual ones are inside it."""
         random = np.random.default_rng(0)
-        anywhere = random.uniform(*self.trained, size=(_CANDIDATES, self.trained.shape[1]))
-        usual = self.usual[np.isfinite(self.usual).all(axis=1)]
-        candidates = random.permutation(np.vstack([anywhere, random.permutation(usual)[:_CANDIDATES]]))
-        return candidates[self.at_rest(candidates)[1]][:_SWEEPS]
+        usual = random.permutation(self.usual[np.isfinite(self.usual).all(axis=1)])[: _CANDIDATES // 2]
+        anywhere = random.uniform(*self.trained, size=(_CANDIDATES - len(usual), self.trained.shape[1]))
+        return random.permutation(np.vstack([anywhere, usual]))
+
+    @cached_property
+    def _hold(self) -> int:
+        """Half as long again as the slowest of some jumps takes."""
+        outputs, inside = self._held(self._candidates[:_PROBES], self.longest)
+        moving = (np.abs(outputs - outputs[:, -1:]) > _STILL * self.spans + self.lsb).any(axis=2)
+        unsettled = np.flatnonzero((moving | (inside != inside[:, -1:])).any(axis=0))
+        return min(self.longest, 8 + int(1.5 * unsettled.max(initial=0)))
+
+    @cached_property
+    def _anchors(self) -> Array:
+        return self._candidates[self.at_rest(self._candidates)[1]][:_SWEEPS]
