@@ -21,7 +21,7 @@ from lmssn_codegen.errors import CheckError
 from lmssn_codegen.files import write_atomically
 from lmssn_codegen.verification.verifier import Verification, verify_export
 from lmssn_train.analysis.settling import is_sound
-from lmssn_train.identify.lmssn.line import VICINITY
+from lmssn_train.identify.lmssn.member import VICINITY
 from lmssn_train.model.signals import standardised
 
 log = logging.getLogger("lmssn")

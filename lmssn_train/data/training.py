@@ -60,6 +60,10 @@ class TrainingData:
         pairs = [_with_warmup(piece, self.held_out[i][rows]) for piece, (i, rows) in zip(kept, chosen, strict=True)]
         return replace(self, records=[piece for piece, _ in pairs], held_out=[held for _, held in pairs])
 
+    def some_inputs(self) -> Array:
+        """Enough of them to show where and how they move."""
+        return np.vstack([record.inputs for record in self.thinned(20_000).records])
+
     def sections(self, longest: int | None = None) -> tuple[list[Section], Array]:
         """Cut the records for training; also returns each section's record and first row.
 

@@ -116,8 +116,12 @@ class Lmssn(Family):
         return int(self.numbering().max()) + 1 + sum(network.boxes.size for network in self.networks)
 
     @property
+    def n_splits(self) -> int:
+        return sum(len(network.local_models) - 1 for network in self.networks)
+
+    @property
     def is_linear(self) -> bool:
-        return all(len(network.local_models) == 1 for network in self.networks)
+        return self.n_splits == 0
 
     @property
     def kind(self) -> str:
@@ -194,6 +198,17 @@ class Lmssn(Family):
         """A linear model with the weights [[A, B, o], [C, D, p]], as far as its structure has them."""
         rows = matrix[[equation for network in self.networks for equation in network.equations]]
         return self.with_rows(np.where(self.numbering() < 0, 0, rows))
+
+    def without_inputs(self, inputs: Sequence[int]) -> "Lmssn":
+        """A structure whose weights are still zero, in which those inputs have no effect."""
+
+        def kept(signals: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple(signal for signal in signals if signal - self.order not in inputs)
+
+        networks = (
+            replace(n, splitting=kept(n.splitting), local=kept(n.local), shared=kept(n.shared)) for n in self.networks
+        )
+        return replace(self, networks=tuple(networks))
 
     def with_network(self, number: int, network: Network) -> "Lmssn":
         return replace(self, networks=(*self.networks[:number], network, *self.networks[number + 1 :]))

@@ -36,16 +36,16 @@ class Assessor:
     def run(self, simulator: Simulates, first_states: Array) -> Runs:
         records, initial_state = self.data.records, first_states.mean(axis=0)
 
-        def run(index: int) -> tuple[Array, Array, Array]:
+        def run(index: int) -> tuple[Array, Array, Array, Array]:
             record = records[index]
             states, outputs = simulator.simulate(record.inputs, first_states[index].copy())
             held_errors = self.data.held_out[index].errors(outputs) if self.data.held_out else np.zeros(1)
             from_default = simulator.simulate(record.inputs[:200], initial_state.copy())[0]
             x = np.vstack([states, from_default]).T.copy()
             statistics = x.min(axis=1), x.max(axis=1), x.sum(axis=1), np.sum(x**2, axis=1), np.full(len(x), x.shape[1])
-            return np.array(statistics), record.residuals(outputs), held_errors
+            return np.array(statistics), record.errors(outputs), record.residuals(outputs), held_errors
 
-        statistics, errors, held_errors = zip(*self._training.each(run), strict=True)
+        statistics, errors, residuals, held_errors = zip(*self._training.each(run), strict=True)
         lows, highs, *sums = np.transpose(statistics, (1, 0, 2))
         total, squares, count = (each.sum(axis=0) for each in sums)
         centre = total / count
@@ -54,7 +54,7 @@ class Assessor:
             reached=np.array([lows.min(axis=0), highs.max(axis=0)]),
             centre=centre,
             scale=np.sqrt(np.maximum(squares / count - centre**2, 0)) + 1e-6 * np.abs(centre) + 1e-9,
-            errors=list(errors),
+            errors=list(residuals),
             error=self._error([(each, record.weights) for each, record in zip(errors, records, strict=True)]),
             held_out=[(each, held.weights) for each, held in zip(held_errors, self.data.held_out, strict=False)],
         )

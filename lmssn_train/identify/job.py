@@ -28,6 +28,7 @@ class Outcome:
     unseen: Mapping[int, Stage] = field(default_factory=dict)
     importance: Mapping[int, float] = field(default_factory=dict)  # by input, as in `Findings`
     unused: Sequence[int] = ()  # inputs that have no effect
+    provenance: Mapping[str, object] = field(default_factory=dict)  # what else the model is to record
 
 
 @dataclass
@@ -37,7 +38,6 @@ class Job:
     names: tuple[Sequence[str], Sequence[str]]  # of the inputs and outputs
     workers: Workers
     began: float  # a reading of `time.monotonic`, from which the time limit counts
-    resumed: tuple[Stage, Delays] | None = None
     stopped: str | None = None  # why it ended early
     deadline: float = np.inf  # of the present phase
     _has_model: bool = False

@@ -19,6 +19,7 @@ from lmssn_codegen.described import Help
 from lmssn_train import limits
 from lmssn_train.families import FAMILIES
 from lmssn_train.families.lmssn import Partition
+from lmssn_train.identify.preparation import InstallationOptions
 
 Structure = Literal[
     "miso", "miso-affine", "mimo", "mimo-affine", "wiener", "hammerstein", "hammerstein-wiener", "wiener-hammerstein"
@@ -30,7 +31,7 @@ Sizes = Annotated[
 ]
 Effort = Literal["quick", "normal", "thorough"]
 Selection = Literal["auto", "validation", "cross-validation", "aicc", "bic"]
-_OF_ALL = ("model", "order", "delays", "effort", "ridge", "time_limit", "seed")
+_OF_ALL = ("model", "order", "delays", "effort", "ridge", "time_limit", "seed", "enable", "analyser", "task")
 _MODEL = "Model"
 _LOCAL = "Local models (lmssn, linear, narx, nfir)"
 _RECURRENT = "Recurrent networks (rnn, lstm, gru)"
@@ -58,7 +59,7 @@ class Equations:
 
 @with_config(_STRICT)
 @dataclass(frozen=True, kw_only=True)
-class FitOptions:
+class FitOptions(InstallationOptions):
     model: Annotated[
         str, Help("lmssn, linear, rnn, lstm, gru, ssnn, subnet, koopman, pnlss, narx or nfir.", "KIND", _MODEL)
     ] = "lmssn"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from lmssn_train.identify import narx, weighted
 from lmssn_train.identify.job import Job, Outcome
-from lmssn_train.identify.lmssn import race
+from lmssn_train.identify.lmssn import training as local_models
 from lmssn_train.identify.recurrent import entry
 
 
@@ -15,8 +15,8 @@ def _with_encoder(job: Job) -> Outcome:
 
 
 TRAINERS: dict[str, Callable[[Job], Outcome]] = {
-    "lmssn": race.identify,
-    "linear": race.identify,
+    "lmssn": local_models.identify,
+    "linear": local_models.identify,
     "narx": narx.identify,
     "nfir": narx.identify,
     "ssnn": weighted.identify,

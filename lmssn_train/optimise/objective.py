@@ -17,6 +17,7 @@ from lmssn_train.data.section import Section
 from lmssn_train.optimise.sensitivity import Draw, Scoring, Sensitivity
 from lmssn_train.running.derivatives import Linearisation, Terms
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 STRETCH = 2048  # samples linearised at once: memory does not grow with the record
@@ -59,6 +60,7 @@ class Workers:
     """The threads of one identification, and when they have to stop."""
 
     pool: ThreadPoolExecutor
+    threads: int
     deadline: float = np.inf
 
     @classmethod
@@ -66,8 +68,18 @@ class Workers:
     def started(cls, threads: int | None = None) -> Iterator["Workers"]:
         import scipy.linalg  # noqa: F401 - the limit only reaches a BLAS that is loaded, and SciPy has its own
 
-        with threadpool_limits(1), ThreadPoolExecutor(threads or min(len(usable_cores()), _BATCHES)) as pool:
-            yield cls(pool)
+        threads = threads or min(len(usable_cores()), _BATCHES)
+        with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+            yield cls(pool, threads)
+
+    def side_by_side(self, job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """For long jobs that use `map` themselves. If one fails, or on Ctrl-C, the others stop too."""
+        with ThreadPoolExecutor(self.threads) as pool:
+            try:
+                return list(pool.map(job, items))
+            except BaseException:
+                self.deadline = -np.inf
+                raise
 
     def map(self, job: Callable[[list[int]], Result], batches: list[list[int]]) -> list[Result]:
         def quietly(batch: list[int]) -> Result:

@@ -1,4 +1,4 @@
-"""Grow an LMSSN one split at a time."""
+"""Grow an LMSSN in rounds. A round adds one split while the model is small, and several later."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lmssn_codegen.arrays import Array
+from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.identify.lmssn import penalty
 from lmssn_train.identify.lmssn.candidates import Candidate, propose
 from lmssn_train.identify.lmssn.screening import predicted_gains
@@ -13,79 +14,82 @@ from lmssn_train.identify.lmssn.trainer import Assessed, Trainer
 from lmssn_train.optimise.estimate import Estimate
 from lmssn_train.running.lmssn import Simulator
 
-_SCREENED_COLUMNS = 1500  # beyond that many, a random choice of the candidates is screened
-_TRIED, _TRIAL_ITERATIONS = 2, 3
-_ITERATIONS, _TOLERANCE = 10, 1e-3
-_SETBACK = 1.1  # a split that leaves the validation error above this multiple of its best gives way to the next
-_ECU_SIZE, _SPLITS_AT_LEAST = 350, 10  # the default limit on parameters, and the splits that it always allows
+_SCREENED_COLUMNS = 1000  # beyond that many, a random choice of the candidates is screened
+_PACE = 4  # a round adds one more split for each so many that the model has
+_ITERATIONS, _TOLERANCE = 8, 2e-3
+_ECU_SIZE, _SPLITS_AT_LEAST = 420, 10  # the default limit on parameters, and the splits that it always allows
 
 
 class Growth:
-    """One line of growth. `sizes` holds the model after each split."""
+    """One line of growth. `sizes` holds the model after each round."""
 
-    def __init__(self, trainer: Trainer, first: Assessed, start: Assessed, seed: Sequence[int]) -> None:
-        """`first` is the smallest size, and `start` the model that is split."""
-        self.trainer, self.current = trainer, start
+    def __init__(
+        self, trainer: Trainer, first: Assessed, start: Assessed, seed: Sequence[int], inherited: int = 0
+    ) -> None:
+        """`first` is the smallest size, and `start` the model that is split. `inherited` of its splits count."""
+        self.trainer = trainer
+        self.current = start
         self.sizes = [self._deployable(first)]
+        self._uncounted = start.model.n_splits - inherited
         self._random = np.random.default_rng(seed)
-        model = start.model
-        roomy = model.n_parameters + 2 * _SPLITS_AT_LEAST * model.width
-        self._most_parameters = trainer.options.max_parameters or max(_ECU_SIZE, roomy)
         inputs = [record.inputs for record in trainer.data.records]
         self._input_range = np.min([u.min(axis=0) for u in inputs], 0), np.max([u.max(axis=0) for u in inputs], 0)
 
     @property
     def splits(self) -> int:
-        return len(self.sizes) - 1
+        return self.current.model.n_splits - self._uncounted
 
     def split(self) -> bool:
-        """Add the most promising split, if the limits leave room for one."""
+        """Add the most promising splits, if the limits leave room for one."""
         trainer, before, options = self.trainer, self.current, self.trainer.options
-        if options.model == "linear" or self.splits == options.max_splits or before.error < 1e-6:
+        count = 1 + before.model.n_splits // _PACE
+        if options.max_splits is not None:
+            count = min(count, options.max_splits - self.splits)
+        if options.model == "linear" or count < 1 or before.error < 1e-6:
             return False
         extent = np.hstack([before.stage.state_range, self._input_range])
-        trials = self._try(self._shortlist(extent), extent)
-        if not trials:
+        model = self._with_splits(self._ranked(extent), count, extent)
+        if model.n_splits == before.model.n_splits:
             return False
-        best = min(size.stage.validation_error or np.inf for size in self.sizes)
-        outcomes = []
-        for trial in trials:
-            outcomes.append(trainer.assess(trainer.train(trial, before, _ITERATIONS, _TOLERANCE)))
-            if (outcomes[-1].stage.validation_error or 0) < _SETBACK * best:
-                break
-        self.current = min(outcomes, key=lambda outcome: outcome.stage.validation_error or 0)
+        damping = float(np.clip(before.estimate.damping, 1e-7, 1e-4))
+        start = Estimate(Simulator(model), before.estimate.initial_states, damping)
+        trained = trainer.train(start, before, _ITERATIONS, _TOLERANCE)
+        if not np.isfinite(trained.cost):
+            return False
+        self.current = trainer.assess(trained)
         self.sizes.append(self._deployable(self.current))
         return True
 
-    def _shortlist(self, extent: Array) -> list[Candidate]:
-        """The best candidate of each of the most promising local models."""
+    def _room(self, model: Lmssn) -> int:
+        """For further parameters."""
+        linear = (model.order + model.n_outputs) * model.width
+        roomy = linear + 2 * _SPLITS_AT_LEAST * model.n_outputs * model.width
+        return (self.trainer.options.max_parameters or max(_ECU_SIZE, roomy)) - model.n_parameters
+
+    def _ranked(self, extent: Array) -> list[Candidate]:
+        """By the gain per parameter that is predicted for them."""
         trainer, before = self.trainer, self.current
-        room = self._most_parameters - before.model.n_parameters
-        candidates = [
-            each for each in propose(trainer.objective, before.estimate, extent, self._random) if each.cost <= room
-        ]
+        room = self._room(before.model)
+        proposed = propose(trainer.objective, before.estimate, extent, self._random)
+        candidates = [each for each in proposed if each.cost <= room]
         if not candidates:
             return []
-        count = max(_TRIED, _SCREENED_COLUMNS // max(len(each.rows) * len(each.columns) for each in candidates))
+        count = max(2, _SCREENED_COLUMNS // max(len(each.rows) * len(each.columns) for each in candidates))
         candidates = [candidates[i] for i in self._random.permutation(len(candidates))[:count]]
         prior = penalty.prior(trainer.objective, before.estimate, before.noise, trainer.options)
         pull = trainer.options.ridge * before.noise.weight * penalty.LOCAL_PRECISION / 2
         gains = predicted_gains(trainer.objective, before.estimate, prior, pull, candidates)
-        ranked = [candidates[i] for i in np.argsort(-gains / [each.cost for each in candidates], kind="stable")]
-        firsts = {(each.network, each.local_model): each for each in reversed(ranked)}.values()
-        return sorted(ranked, key=lambda each: each not in firsts)[:_TRIED]
+        return [candidates[i] for i in np.argsort(-gains / [each.cost for each in candidates], kind="stable")]
 
-    def _try(self, candidates: list[Candidate], extent: Array) -> list[Estimate[Simulator]]:
-        """Train each briefly, and rank them by gain per parameter."""
-        before, estimate = self.current, self.current.estimate
-        cost = self.trainer.train(estimate, before, 0).cost
-        damping = float(np.clip(estimate.damping, 1e-7, 1e-4))
-        ranked = []
-        for candidate in candidates:
-            start = Estimate(Simulator(candidate.applied(before.model, extent)), estimate.initial_states, damping)
-            trial = self.trainer.train(start, before, _TRIAL_ITERATIONS)
-            ranked.append(((trial.cost - cost) / candidate.cost, trial))
-        return [trial for loss, trial in sorted(ranked, key=lambda pair: pair[0]) if np.isfinite(loss)]
+    def _with_splits(self, ranked: Sequence[Candidate], count: int, extent: Array) -> Lmssn:
+        """No local model is split twice in one round."""
+        model, divided = self.current.model, set[tuple[int, int]]()
+        for candidate in ranked:
+            place = candidate.network, candidate.local_model
+            if len(divided) < count and place not in divided and candidate.cost <= self._room(model):
+                model = candidate.applied(model, extent)
+                divided.add(place)
+        return model
 
     def _deployable(self, soft: Assessed) -> Assessed:
         """Splits are placed by their gradient, which a hard switch does not have; so hardening comes last."""

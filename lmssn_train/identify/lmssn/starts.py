@@ -5,15 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.data.training import FOLDS, TrainingData
-from lmssn_train.families.lmssn import Lmssn
+from lmssn_train.data.training import TrainingData
 from lmssn_train.identify.job import Delays, Job
 from lmssn_train.identify.linear.start import Linear, fit_linear, plausible_delays
-from lmssn_train.identify.lmssn.growth import Growth
-from lmssn_train.identify.lmssn.line import Line
+from lmssn_train.identify.lmssn.member import Member
 from lmssn_train.identify.lmssn.structure import skeleton
 from lmssn_train.identify.lmssn.trainer import STATE_MARGIN, Trainer
 from lmssn_train.identify.options import FitOptions
@@ -28,19 +25,12 @@ _BASE_SAMPLES = 40_000
 
 
 @dataclass(frozen=True)
-class Start:
-    linear: Linear
-    delays: Delays
-    basis: int = 0
-    refined: bool = False  # else growth starts from the linear model's first guess, where it has one
-
-
-@dataclass(frozen=True)
 class Starts:
     data: TrainingData
     options: FitOptions  # with the method of selection settled
     names: tuple[Sequence[str], Sequence[str]]  # of the inputs and outputs
     workers: Workers
+    unused: Sequence[int] = ()  # inputs that are to have no effect
 
     @classmethod
     def of_linear_models(cls, job: Job, order: int | None) -> "Starts":
@@ -49,10 +39,12 @@ class Starts:
         return cls(job.divided.thinned(_BASE_SAMPLES), options, job.names, job.workers)
 
     def base(self, linear: Linear, delays: Delays) -> Stage:
-        return self.from_linear(Start(linear, delays)).sizes[0].stage
+        return self.member(linear, delays, None, 0).sizes[0].stage
 
     def linear(self, order: int, delays: Delays, *, thorough: bool = True) -> Linear:
-        return fit_linear(self.data.with_delays(delays), order, self.workers, thorough=thorough)
+        used = ~np.isin(np.arange(len(delays)), self.unused)
+        data = self.data.with_delays(delays).changed(lambda record: replace(record, inputs=record.inputs * used))
+        return fit_linear(data, order, self.workers, thorough=thorough)
 
     def allows(self, order: int) -> bool:
         """Whether that order is tried unasked."""
@@ -86,45 +78,19 @@ class Starts:
                     order, lowest = higher, lower
         return order, choices
 
-    def from_linear(self, start: Start) -> Line:
-        linear, delays, basis = start.linear, start.delays, start.basis
-        source = linear if start.refined or self.options.model == "linear" else linear.unrefined or linear
-        model = source.in_basis(basis, self.options.seed, skeleton(self.options, linear.order, *self.names))
+    def member(self, linear: Linear, delays: Delays, fold: int | None, number: int) -> Member:
+        """Members of different numbers start in different bases, and every third from the refined linear model."""
+        refined = self.options.model == "linear" or number % 3 == 2
+        source = linear if refined else linear.unrefined or linear
+        structure = skeleton(self.options, linear.order, *self.names).without_inputs(self.unused)
+        model = source.in_basis(number, self.options.seed, structure)
         if model.n_parameters > (self.options.max_parameters or limits.PARAMETERS):
             raise InputError(f"the linear model of order {linear.order} already has {model.n_parameters} parameters")
         # A state that barely forgets, such as a position, can go far beyond where it was in training.
         integrating = (1 - source.slowest_pole) * max(map(len, self.data.records)) < 1
         margin = _INTEGRATOR_MARGIN if integrating else STATE_MARGIN
-        label = f"order {linear.order}{f', dead times {delays}' * any(delays)}, basis {basis + 1}"
-        label += ", unrefined start" * (source is not linear)
-        return self._line(label, model, np.zeros(linear.order), source.error, delays, margin, basis, source is linear)
-
-    def from_saved(self, stage: Stage, delays: Delays) -> Line:
-        assert isinstance(stage.dynamics, Lmssn)
-        centre, span = stage.dynamics.limits.mean(axis=0), np.ptp(stage.dynamics.limits, axis=0)
-        model = replace(stage.dynamics, limits=centre + np.outer([-5, 5], span), hard=False)
-        return self._line("the saved model", model, stage.initial_state, stage.training_error or 1, delays)
-
-    def _line(
-        self,
-        label: str,
-        model: Lmssn,
-        state: Array,
-        error: float,
-        delays: Delays,
-        margin: float = STATE_MARGIN,
-        number: int = 0,
-        refined: bool = True,
-    ) -> Line:
-        def growth(data: TrainingData) -> Growth:
-            trainer = Trainer(data, self.options, self.workers, margin)
-            guess = trainer.assess(trainer.starting_from(model, state, error))
-            trained = trainer.assess(trainer.train(guess.estimate, guess, 20 if refined else 4, 1e-3))
-            return Growth(trainer, trained, trained if refined else guess, [self.options.seed, number])
-
-        data, selection = self.data.with_delays(delays), self.options.selection
-        folds = [growth(data.fold(fold)) for fold in range(FOLDS)] if selection == "cross-validation" else []
-        return Line(label, delays, selection, growth(data), folds)
+        trainer = Trainer(self.data.with_delays(delays), self.options, self.workers, margin)
+        return Member(trainer, model, fold, number, refined=source is linear)
 
 
 def lowest_order(options: FitOptions) -> int:

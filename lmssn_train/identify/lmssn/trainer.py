@@ -1,10 +1,12 @@
 """Train an LMSSN of a given structure, and assess it in a free run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
+from lmssn_train.data.section import Section
 from lmssn_train.data.training import TrainingData
 from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.identify.assessment import Assessor
@@ -51,6 +53,14 @@ class Trainer:
         simulator, sections = Simulator(model), self.objective.sections
         return Estimate(simulator, np.array([fitted_state(simulator, each[:100], guess, error) for each in sections]))
 
+    def errors_on(self, size: Assessed, records: Sequence[Section]) -> list[Array]:
+        simulator, guess = size.estimate.model, size.stage.initial_state
+        states = (fitted_state(simulator, record[:100], guess, size.error) for record in records)
+        return [
+            record.errors(simulator.simulate(record.inputs, x.copy())[1])
+            for record, x in zip(records, states, strict=True)
+        ]
+
     def train(
         self, estimate: Estimate[Simulator], before: Assessed, iterations: int, tolerance: float = 0.0
     ) -> Estimate[Simulator]:
@@ -75,7 +85,7 @@ class Trainer:
             moved = np.where(ends == reached, ends + margin * spans, limits)
             return replace(simulator.model, limits=moved).rescaled(centre, scale)
 
-        splits = sum(len(network.local_models) - 1 for network in simulator.model.networks)
+        splits = simulator.model.n_splits
         model, deployed = limited(_EARLY_MARGIN if splits < _EARLY_SPLITS else self.margin), limited(self.margin)
         rescaled = Estimate(Simulator(model), (estimate.initial_states - centre) / scale, estimate.damping)
 
