@@ -1,30 +1,29 @@
 """The verb `search`."""
 
 import logging
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from importlib.util import find_spec
-from math import inf
 from pathlib import Path
-from time import monotonic
 from typing import Annotated, Any
 
 from lmssn.arguments import Command, Data, PathLike, verb
 from lmssn.budget import workers
-from lmssn.budget.front import Candidate, Candidates
+from lmssn.budget.clock import Clock
+from lmssn.budget.front import Candidate, Candidates, Factors
 from lmssn.budget.journal import Journal
 from lmssn.budget.options import SearchOptions
 from lmssn.budget.plan import Plan
 from lmssn.budget.problem import Problem
-from lmssn.budget.trial import Result, Trial
+from lmssn.budget.rounds import Rounds
 from lmssn.data import TrainingData
 from lmssn.model import input_files
+from lmssn_codegen.brief import Brief
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import CheckError, InputError
 from lmssn_codegen.export.names import check_name
 from lmssn_codegen.files import check_writable
+from lmssn_codegen.progress import progress
 from lmssn_codegen.verification.toolchain import INSTALL_TARGETS, UnavailableError, find_compiler
 from lmssn_codegen.verification.verifier import Verification
 from lmssn_train.data.datasets import training_records
@@ -33,15 +32,21 @@ from lmssn_train.data.source import ReadOptions
 log = logging.getLogger("lmssn")
 
 
-@dataclass(frozen=True)
-class Search:
+@dataclass(frozen=True, repr=False)
+class Search(Brief):
+    SHOWN = ("winner", "compiler", "model", "trials", "lost")
+
     winner: Candidate
+    compiler: str  # the budget holds for this one
     model: Path
     export: Path
     verification: Verification
     front: list[Candidate]
     trials: int  # finished, now or in an earlier run
     failures: dict[str, str]  # the cause, by trial
+    lost: list[str]  # those of the failures that a crash or the cluster caused; the same command runs them again
+    unfinished: int  # trials that the time limit left out
+    warnings: list[str]  # why a better model may exist
 
 
 @dataclass(frozen=True)
@@ -59,51 +64,82 @@ def search(arguments: SearchArguments) -> Search:
     `scheduler` may also be a Dask client. Trials that are in the folder do not run again.
     Raises CheckError if nothing keeps the budget.
     """
-    began, folder = monotonic(), Path(arguments.out)
-    reading, asked = arguments.part(ReadOptions), arguments.part(SearchOptions)
-    data, validation = arguments.data, arguments.validation
-    _check_tools(asked)
+    asked = arguments.part(SearchOptions)
+    clock = Clock(asked.time_limit)
+    folder = Path(arguments.out)
+    compiler = _check_tools(asked)
     for file in ("model.json", "front.csv", "front.png", "export/manifest.json", "trials/any"):
-        check_writable(folder / file, input_files(data, validation))
-    problem = Problem.of(*training_records(data, validation, arguments.inputs, arguments.outputs, None, reading))
-    journal = Journal(folder / "trials", problem, asked)
-    with workers.started(problem, arguments.scheduler, asked.workers) as running, suppress(KeyboardInterrupt):
-        Plan(asked, problem.inputs).run(partial(_round, journal, running, began))
-    if not (candidates := Candidates(journal)).all:
-        raise InputError(next(iter(journal.failures.values()), "no trial gave a model"))
+        check_writable(folder / file, input_files(arguments.data, arguments.validation, arguments.config))
+    journal = Journal(folder / "trials", _problem(arguments), asked)
+    with workers.started(journal.problem, arguments.scheduler, asked.workers) as running:
+        factors, interrupted = _run_trials(journal, running, clock)
     for label, cause in journal.failures.items():
         log.warning("the trial %s failed: %s", label, cause)
-    winner = candidates.winner()
-    if winner is None and not candidates.all:
+    candidates = Candidates(journal, factors)
+    if not candidates.all:
+        raise InputError(next(iter(journal.failures.values()), "no trial gave a model"))
+    winner = candidates.winner(clock)
+    if not candidates.all:
         raise CheckError("no model settles and exports within its tolerance")
-    candidates.write(front := candidates.front(winner), winner, folder)
+    front = candidates.front(winner)
+    candidates.write(front, winner, folder)
     if winner is None:
         cheapest = min(candidates.all, key=asked.load)
         needs = f"{cheapest.instructions} instructions and {cheapest.flash} bytes"
-        raise CheckError(f"no model keeps within the budget; the cheapest needs about {needs}")
-    model, export = folder / "model.json", folder / "export"
-    verification = candidates.exported(winner, export)
-    candidates.model(winner).save(model)
-    return Search(winner, model, export, verification, front, len(journal.results), journal.failures)
+        raise CheckError(f"no model keeps within the budget with {compiler}; the cheapest needs about {needs}")
+    verification = candidates.exported(winner, folder / "export")
+    candidates.model(winner).save(folder / "model.json")
+    warnings = list(_warnings(journal, interrupted))
+    return Search(
+        winner=winner,
+        compiler=compiler,
+        model=folder / "model.json",
+        export=folder / "export",
+        verification=verification,
+        front=front,
+        trials=len(journal.results),
+        failures=journal.failures,
+        lost=journal.lost,
+        unfinished=journal.unfinished,
+        warnings=warnings,
+    )
 
 
-def _round(journal: Journal, running: Any, began: float, trials: Iterable[Trial], share: float) -> list[Result]:
-    """After the first round, the emulator shows how far the estimates are off for this compiler and these models."""
-    first = not journal.results
-    results = journal.run(trials, running, began + share * (journal.options.time_limit or inf))
-    if first:
-        journal.factors = Candidates(journal).factors()
-    return [result.corrected(journal.factors) for result in results]
+def _problem(asked: SearchArguments) -> Problem:
+    reading = asked.part(ReadOptions)
+    return Problem.of(*training_records(asked.data, asked.validation, asked.inputs, asked.outputs, None, reading))
 
 
-def _check_tools(asked: SearchOptions) -> None:
-    """Before the trials, and not after them."""
+def _run_trials(journal: Journal, running: workers.Workers, clock: Clock) -> tuple[Factors, bool]:
+    """Returns the correction of the estimates, and whether Ctrl-C ended the trials."""
+    with progress("searching", clock.limit) as bar:
+        rounds = Rounds(journal, running, clock, bar)
+        try:
+            Plan(journal.options, journal.problem.inputs).run(rounds.run)
+        except KeyboardInterrupt:
+            return rounds.factors or {}, True
+    return rounds.factors or {}, False
+
+
+def _warnings(journal: Journal, interrupted: bool) -> Iterator[str]:
+    if journal.lost:
+        yield f"{len(journal.lost)} trials were lost to a crash or to the cluster; the same command runs them again"
+    if journal.unfinished:
+        yield f"the time limit left out {journal.unfinished} trials; with a longer one, the same command goes on"
+    if interrupted:
+        yield "the search was interrupted; the same command goes on"
+    if all(result.trial.screening for result in journal.results.values()):
+        yield "no trial at full size was finished, so the winner is only a screening model"
+
+
+def _check_tools(asked: SearchOptions) -> str:
+    """Before the trials, and not after them. Returns the name of the compiler."""
     check_name(asked.name)
     if not find_spec("unicorn"):
         raise InputError(f"a search measures its finalists in an emulator; {INSTALL_TARGETS}")
     if not find_spec("jax") and {"gru", "lstm"} >= set(asked.families):
         raise InputError('recurrent networks need JAX: pip install ".[neural]" in the lmssn folder')
     try:
-        find_compiler(asked.target, asked.cc)
+        return find_compiler(asked.target, asked.cc).label
     except UnavailableError as error:
         raise InputError(str(error)) from error

@@ -1,14 +1,17 @@
 """The search, in local processes and on a Dask cluster of this machine."""
 
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 
@@ -21,7 +24,7 @@ from test_cli import command
 
 pytestmark = pytest.mark.xdist_group("search")
 OPTIONS = {"inputs": "power,flow,hum", "outputs": "temperature", "families": "lmssn", "orders": 2, "dtypes": "int16"}
-OPTIONS |= {"target": "cortex-m0plus", "max_instructions": 900, "max_flash": 2048}
+OPTIONS |= {"target": "cortex-m0plus", "max_instructions": 900, "max_flash": 2048, "effort": "quick"}
 WORDS = [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
 
 
@@ -67,23 +70,54 @@ def test_the_winner_keeps_the_budget_as_measured(local):
     assert (folder / "front.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_cluster_gives_the_same_trials_even_if_a_worker_dies(data, local, tmp_path):
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**settings) as cluster, Client(cluster) as client, ThreadPoolExecutor(1) as thread:
-        victim = next(iter(client.run(os.getpid).values()))
+def cluster_of(n_workers):
+    return LocalCluster(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+
+
+def test_a_cluster_gives_the_same_trials_even_if_the_only_holder_of_the_data_dies(data, local, tmp_path):
+    with cluster_of(1) as cluster, Client(cluster) as client, ThreadPoolExecutor(1) as thread:
+        [victim] = client.run(os.getpid).values()
         search = thread.submit(lmssn.search, data, out=tmp_path, scheduler=cluster.scheduler_address, **OPTIONS)
         finished(tmp_path)
-        os.kill(victim, signal.SIGKILL)
+        os.kill(victim, signal.SIGKILL)  # its nanny starts an empty one
         assert search.result().winner == local.winner
+        assert victim not in client.run(os.getpid).values()
+    assert not search.result().warnings
     assert trials(tmp_path) == trials(local.model.parent)
 
 
-def test_a_killed_search_resumes(data, local, tmp_path):
+def test_the_time_limit_ends_the_wait_for_a_cluster(data, tmp_path):
+    with cluster_of(0) as cluster, pytest.raises(lmssn.InputError, match="no worker within the time limit"):
+        lmssn.search(data, out=tmp_path, scheduler=cluster.scheduler_address, time_limit=1, **OPTIONS)
+
+
+def test_a_search_that_lost_trials_says_so(data, local, tmp_path, monkeypatch):
+    shutil.copytree(local.model.parent / "trials", tmp_path / "trials")
+    for entry in tmp_path.glob("trials/????????????.json"):
+        if not json.loads(entry.read_text())["result"]["trial"]["screening"]:
+            entry.unlink()
+
+    def cancelled(*_):
+        future = Future()
+        future.set_exception(CancelledError())
+        return future
+
+    monkeypatch.setattr(workers.Local, "submit", cancelled)
+    printed = command(["search", str(data), "--out", str(tmp_path), *WORDS])
+    assert "trials were lost" in printed
+    assert "only a screening model" in printed
+    assert "zig cc" in printed
+
+
+def test_a_killed_search_leaves_no_worker_and_resumes(data, local, tmp_path):
     line = ["search", str(data), "--out", str(tmp_path), *WORDS]
-    process = subprocess.Popen([sys.executable, "-m", "lmssn", *line], start_new_session=True)
+    process = subprocess.Popen([sys.executable, "-m", "lmssn", *line])
     before = finished(tmp_path)
-    os.killpg(process.pid, signal.SIGKILL)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
     process.wait()
+    left = psutil.wait_procs(children, timeout=5)[1]
+    assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in left)
     assert not (tmp_path / "model.json").exists()
     assert "within the budget" in command(line)
     assert before.items() <= finished(tmp_path).items()

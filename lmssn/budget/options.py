@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, Positive
 from lmssn_codegen.described import Help
 from lmssn_codegen.export.options import Dtype
 from lmssn_train import limits
+from lmssn_train.identify.options import Effort
 
 Searched = Literal["lmssn", "narx", "gru", "lstm", "ssnn", "pnlss"]
 Core = Literal["cortex-m4f", "cortex-m0plus", "rv32", "ppc"]
@@ -38,7 +39,8 @@ class SearchOptions:
     )
     orders: Annotated[tuple[Order, ...], _LISTED, _SOME, Help("The orders to try.", "N,N", _TRIALS)] = (2, 3, 1, 4, 6)
     dtypes: Annotated[tuple[Dtype, ...], _LISTED, _SOME, Help("The number formats to try.", "A,B", _TRIALS)] = _DTYPES
-    time_limit: Annotated[PositiveFloat | None, Help("Finish within about this many seconds.", "S", _TRIALS)] = None
+    effort: Annotated[Effort, Help("Of the fits at full size; screening is always quick.", "LEVEL", _TRIALS)] = "normal"
+    time_limit: Annotated[PositiveFloat | None, Help("Finish within this many seconds.", "S", _TRIALS)] = None
     workers: Annotated[PositiveInt | None, Help("Trials at a time. By default one for each core.", "N", _TRIALS)] = None
 
     def load(self, cost: Any) -> float:

@@ -3,36 +3,43 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from importlib.util import find_spec
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from math import inf
+from typing import Any
 
 import numpy as np
 
 from lmssn.budget.options import SearchOptions
 from lmssn.budget.trial import Result, Size, Trial
 
-Runner = Callable[[Iterable[Trial], float], list[Result]]  # until a share of the time limit
+Runner = Callable[[Iterable[Trial], float], list[Result]]  # until a share of the time for trials is over
 
-_SPLITS, _STEPS = 4, 1000  # while screening: of local models, and of Adam
+_SPLITS = 4  # of local models, while screening
+_STEPS = 1000  # of Adam, while screening
 _VARIANTS = ({"structure": "mimo"}, {"partition": "orthogonal"}, {"structure": "miso-affine"}, {"partition": "lolimot"})
-_FINALISTS, _SEEDS = 8, 4
+_FINALISTS = 8
+_SEEDS = 4
 _HOPELESS = 1.3  # a screened error this many times the best ends a candidate
 _HARMLESS = 1.02  # an input may go if the error without it is within this factor
 _SLACK = 1.15  # local models grow this far past the budget, since its use is only estimated
-_MOST_PARAMETERS, _MOST_UNITS = 600, 32
+_MOST_PARAMETERS = 600
+_MOST_UNITS = 32
 
 
 class Plan:
     def __init__(self, options: SearchOptions, inputs: list[str]) -> None:
-        self.options, self.inputs = options, inputs
+        self.options = options
+        self.inputs = inputs
 
     def run(self, runner: Runner) -> None:
         screened = runner(self._first(), 0.22)
-        if base := min((each for each in screened if each.trial.family == "lmssn"), key=self._score, default=None):
-            screened += (variants := runner(self._variants(base), 0.42))
-            screened += runner(self._combined(base, variants), 0.48)
-        best = self._ranked(runner(self._finalists(screened), 0.85))[:2]
-        runner((each.trial.changed(seed=seed) for seed in range(1, _SEEDS) for each in best), 0.93)  # growth is greedy
+        local = [each for each in screened if each.trial.family == "lmssn"]
+        if local:
+            base = min(local, key=self._score)
+            variants = runner(self._variants(base), 0.42)
+            screened += variants + runner(self._combined(base, variants), 0.48)
+        best = self._ranked(runner(self._finalists(screened), 0.87))[:2]
+        runner((each.trial.changed(seed=seed) for seed in range(1, _SEEDS) for each in best), 0.96)  # growth is greedy
 
     def _score(self, result: Result) -> float:
         """The lowest error within the budget. Past it, an error counts for more, as the model would have to shrink."""
@@ -45,19 +52,23 @@ class Plan:
 
     def _first(self) -> Iterator[Trial]:
         """The families take turns, so that a short search sees each."""
-        orders, neural = self.options.orders, bool(find_spec("jax"))
-        ladders = {
-            "lmssn": [{"order": order, "max_splits": _SPLITS} for order in orders],
-            "gru": [{"units": units, "steps": _STEPS} for units in (4, 10)] * neural,
-            "narx": [{"order": order, "max_splits": _SPLITS} for order in orders[:1]],
-            "ssnn": [{"order": order, "hidden": 4} for order in orders[:1]],
-            "lstm": [{"units": 4, "steps": _STEPS}] * neural,
-            "pnlss": [{"order": order, "degree": 2} for order in orders[:1]],
+        orders = self.options.orders
+        ladders: dict[str, list[dict[str, Any]]] = {
+            "lmssn": [{"order": order, "max_splits": _SPLITS, "selection": "validation"} for order in orders],
+            "gru": [{"units": units, "steps": _STEPS} for units in (4, 10)],
+            "narx": [{"order": orders[0], "max_splits": _SPLITS}],
+            "ssnn": [{"order": orders[0], "hidden": 4}],
+            "lstm": [{"units": 4, "steps": _STEPS}],
+            "pnlss": [{"order": orders[0], "degree": 2}],
         }
-        families = self.options.families
-        rungs = ([Trial({"model": name, **each}) for each in ladders[name]] for name in ladders if name in families)
-        local, *others = rungs
-        return filter(None, chain(*zip_longest(local, filter(None, chain(*zip_longest(*others))))))
+        if not find_spec("jax"):
+            del ladders["gru"], ladders["lstm"]
+        main, *others = (
+            [Trial({"model": family, "effort": "quick", **options}) for options in ladder]
+            for family, ladder in ladders.items()
+            if family in self.options.families
+        )
+        return _in_turns(main, _in_turns(*others))
 
     def _variants(self, base: Result) -> Iterator[Trial]:
         """One change each, with about as many parameters as the base."""
@@ -67,7 +78,8 @@ class Plan:
         yield from (same.changed(**variant) for variant in _VARIANTS[:2])
         yield from (_without(same, (name,)) for name in self.inputs if len(self.inputs) > 1)
         yield from (same.changed(**variant) for variant in _VARIANTS[2:])
-        yield from [same.changed(delays={})] * bool(base.delays)
+        if base.delays:
+            yield same.changed(delays={})
 
     def _combined(self, base: Result, variants: list[Result]) -> Iterator[Trial]:
         """The best form without the inputs that seem to be of no use: half of them, and all."""
@@ -75,10 +87,11 @@ class Plan:
             (each for each in variants if self._score(each) < _HARMLESS * self._score(base)), key=self._score
         )
         idle = [name for each in useful for name in each.trial.without][: len(self.inputs) - 1]
-        for best in useful[:1]:
-            form = next((each for each in useful if not each.trial.without), best).trial
-            for count in sorted({len(idle), (len(idle) + 1) // 2} - {0}):
-                yield _without(form, tuple(name for name in self.inputs if name in idle[:count]))
+        if not idle:
+            return
+        form = next((each for each in useful if not each.trial.without), useful[0]).trial
+        for count in sorted({len(idle), (len(idle) + 1) // 2}):
+            yield _without(form, tuple(name for name in self.inputs if name in idle[:count]))
 
     def _finalists(self, screened: list[Result]) -> list[Trial]:
         """Screening is a rough guide, so the best of each family and order comes before a second of any."""
@@ -88,7 +101,8 @@ class Plan:
         return [self._full_size(ranked[i]) for i in turns[:_FINALISTS]]
 
     def _full_size(self, result: Result) -> Trial:
-        trial, load = replace(result.trial, screening=False), self.options.load
+        trial = replace(result.trial, screening=False).changed(effort=self.options.effort)
+        load = self.options.load
         dtype = min(result.sizes, key=load).dtype
         sizes = [size for size in result.sizes if size.dtype == dtype]
         if trial.family in ("lmssn", "narx"):
@@ -101,14 +115,20 @@ class Plan:
 
     def _room(self, sizes: list[Size]) -> int:
         """The parameters at which a line of growth passes the budget. Flash holds them, and code that hardly grows."""
-        first, last, options = sizes[0], sizes[-1], self.options
-        instructions = (last.instructions - first.instructions) / max(1, last.parameters - first.parameters)
+        first, last = sizes[0], sizes[-1]
+        growth = (last.instructions - first.instructions) / max(1, last.parameters - first.parameters)
+        instructions_each = growth or last.instructions / last.parameters
+        bytes_each = 2 * np.dtype(last.dtype).itemsize
         further = min(
-            (_SLACK * (options.max_instructions or inf) - last.instructions)
-            / (instructions or last.instructions / last.parameters),
-            (_SLACK * (options.max_flash or inf) - last.flash) / (2 * np.dtype(last.dtype).itemsize),
+            (_SLACK * (self.options.max_instructions or inf) - last.instructions) / instructions_each,
+            (_SLACK * (self.options.max_flash or inf) - last.flash) / bytes_each,
         )
-        return int(min(max(last.parameters + further, sizes[:2][-1].parameters), _MOST_PARAMETERS))
+        after_one_step = sizes[min(1, len(sizes) - 1)].parameters
+        return int(min(max(last.parameters + further, after_one_step), _MOST_PARAMETERS))
+
+
+def _in_turns(*queues: Iterable[Trial]) -> Iterator[Trial]:
+    return (trial for turn in zip_longest(*queues) for trial in turn if trial is not None)
 
 
 def _without(trial: Trial, names: tuple[str, ...]) -> Trial:

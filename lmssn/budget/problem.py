@@ -4,19 +4,20 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.metadata import version
 from itertools import pairwise
 
 import numpy as np
 
+from lmssn_codegen import __version__
 from lmssn_codegen.errors import InputError
 from lmssn_train.data.records import Record, Wanted
-from lmssn_train.data.training import FOLDS, WARMUP, blocks_of
-from lmssn_train.model.describing import fingerprint
+from lmssn_train.data.training import LAST_FOLD, folds_of, warmup_rows
+from lmssn_train.model.fingerprints import record_hash
 from lmssn_train.model.identified import Identified
 from lmssn_train.running.free_run import free_run
 
-_SCREENING_SAMPLES, _PIECES = 40_000, 16
+_SCREENING_SAMPLES = 40_000
+_PIECES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +28,11 @@ class Problem:
 
     @classmethod
     def of(cls, records: Sequence[Record], validation: Sequence[Record], wanted: Sequence[Wanted]) -> "Problem":
+        label = records[0].label
         if not validation:
             records, validation = _divided(records)
-        if all(np.isnan(record.outputs[_warmup(record) :]).all() for record in validation):
-            raise InputError(f"{records[0].label}: no measured output is left to validate on; give other --validation")
+        if all(np.isnan(record.outputs[_warmup(record).stop :]).all() for record in validation):
+            raise InputError(f"{label}: no measured output is left to validate on; give other --validation")
         return cls(records, validation, wanted)
 
     @property
@@ -39,20 +41,17 @@ class Problem:
 
     @cached_property
     def identity(self) -> str:
-        values = [fingerprint(record)["sha256"] for record in (*self.records, *self.validation)]
-        described = version("lmssn"), self.wanted, self.records[0].dt, len(self.records), values
+        values = [record_hash(record) for record in (*self.records, *self.validation)]
+        described = __version__, self.wanted, self.records[0].dt, len(self.records), values
         return hashlib.sha256(repr(described).encode()).hexdigest()
 
     def without(self, names: Sequence[str]) -> "Problem":
+        if not names:
+            return self
         kept = [i for i, signal in enumerate(self.wanted) if signal.name not in names]
-
-        def narrowed(record: Record) -> Record:
-            columns, numbers = [record.columns[i] for i in kept], [record.numbers[i] for i in kept]
-            inputs = record.inputs[:, kept[: -record.outputs.shape[1]]]
-            return replace(record, columns=columns, numbers=numbers, inputs=inputs)
-
-        parts = ([*map(narrowed, records)] for records in (self.records, self.validation))
-        return Problem(next(parts), next(parts), [self.wanted[i] for i in kept]) if names else self
+        records = [_narrowed(record, kept) for record in self.records]
+        validation = [_narrowed(record, kept) for record in self.validation]
+        return Problem(records, validation, [self.wanted[i] for i in kept])
 
     def thinned(self) -> "Problem":
         """Evenly spread pieces of the records, for a first look at many candidates."""
@@ -62,8 +61,9 @@ class Problem:
         """The RMS error of free runs over the validation records, in standard deviations of the outputs."""
         errors = []
         for record in self.validation:
-            warmup = _warmup(record)
-            errors.append((free_run(model, record.inputs, record.outputs[:warmup]).outputs - record.outputs)[warmup:])
+            warmup = _warmup(record).stop
+            run = free_run(model, record.inputs, record.outputs[:warmup])
+            errors.append((run.outputs - record.outputs)[warmup:])
         return float(np.sqrt(np.nanmean((np.vstack(errors) / self._spread) ** 2)))
 
     @cached_property
@@ -72,18 +72,30 @@ class Problem:
 
 
 def _divided(records: Sequence[Record]) -> tuple[list[Record], list[Record]]:
-    """Every fifth block becomes a validation record. Training runs on through it, and is not scored there."""
-    kept, held = [], []
-    for record, blocks in zip(records, blocks_of([*map(len, records)]), strict=True):
-        out = (blocks % FOLDS == FOLDS - 1) & (np.arange(len(record)) >= WARMUP)
-        kept.append(replace(record, outputs=np.where(out[:, None], np.nan, record.outputs)))
-        edges = np.flatnonzero(np.diff(out, prepend=False, append=False)).reshape(-1, 2)
-        held += [_rows(record, start - WARMUP, stop) for start, stop in edges]
-    return kept, held
+    """The fifth that a fit would hold out becomes validation records, so that all families are scored alike."""
+    training, validation = [], []
+    for record, folds in zip(records, folds_of([~np.isnan(each.outputs) for each in records]), strict=True):
+        held = folds == LAST_FOLD
+        training.append(replace(record, outputs=np.where(held, np.nan, record.outputs)))
+        rows = np.flatnonzero(held.any(axis=1))
+        if len(rows):
+            only_held = replace(record, outputs=np.where(held, record.outputs, np.nan))
+            validation.append(_rows(only_held, rows[0], rows[-1] + 1))
+    return training, validation
 
 
-def _warmup(record: Record) -> int:
-    return min(WARMUP, len(record) // 2)
+def _warmup(record: Record) -> slice:
+    return warmup_rows(~np.isnan(record.outputs))
+
+
+def _narrowed(record: Record, kept: list[int]) -> Record:
+    """`kept` counts the inputs and then the outputs."""
+    return replace(
+        record,
+        columns=[record.columns[i] for i in kept],
+        numbers=[record.numbers[i] for i in kept],
+        inputs=record.inputs[:, kept[: -record.outputs.shape[1]]],
+    )
 
 
 def _rows(record: Record, start: int, stop: int) -> Record:
@@ -91,12 +103,14 @@ def _rows(record: Record, start: int, stop: int) -> Record:
 
 
 def _pieces(records: Sequence[Record]) -> Sequence[Record]:
-    if (samples := sum(map(len, records))) <= 1.5 * _SCREENING_SAMPLES:
+    samples = sum(map(len, records))
+    if samples <= 1.5 * _SCREENING_SAMPLES:
         return records
     pieces = []
     for record in records:
-        edges = np.linspace(0, len(record), 1 + max(1, len(record) * _PIECES // _SCREENING_SAMPLES)).astype(int)
+        count = max(1, len(record) * _PIECES // _SCREENING_SAMPLES)
+        edges = np.linspace(0, len(record), count + 1).astype(int)
         pieces += [_rows(record, start, stop) for start, stop in pairwise(edges)]
     pieces = [piece for piece in pieces if not np.isnan(piece.outputs).all()]
-    chosen = np.linspace(0, len(pieces) - 1, max(1, len(pieces) * _SCREENING_SAMPLES // samples)).round()
-    return [pieces[int(i)] for i in chosen]
+    count = max(1, len(pieces) * _SCREENING_SAMPLES // samples)
+    return [pieces[round(place)] for place in np.linspace(0, len(pieces) - 1, count)]

@@ -17,7 +17,7 @@ from lmssn_codegen.export.options import Dtype, ExportOptions
 from lmssn_codegen.lowering.fixed import FixedLowering
 from lmssn_codegen.lowering.floating import FloatLowering
 from lmssn_train.identify.options import FitOptions
-from lmssn_train.identify.pipeline import UNSETTLED, identify
+from lmssn_train.identify.pipeline import identify
 from lmssn_train.model.identified import Identified
 from lmssn_train.running.guards import Behaviour, step_program
 
@@ -30,9 +30,8 @@ class Trial:
 
     def changed(self, **options: Any) -> "Trial":
         """None takes an option away."""
-        return replace(
-            self, options={name: each for name, each in (self.options | options).items() if each is not None}
-        )
+        merged = self.options | options
+        return replace(self, options={name: value for name, value in merged.items() if value is not None})
 
     @property
     def family(self) -> str:
@@ -42,7 +41,8 @@ class Trial:
     def label(self) -> str:
         shown = ("order", "units", "hidden", "degree", "structure", "partition", "seed")
         words = [self.family, *(f"{name} {self.options[name]}" for name in shown if name in self.options)]
-        words += ["dead times"] * bool(self.options.get("delays"))
+        if self.options.get("delays"):
+            words.append("dead times")
         return ", ".join(words + [f"without {name}" for name in self.without])
 
 
@@ -78,23 +78,27 @@ def run(
 ) -> tuple[Result, Identified]:
     """In a worker, on one thread."""
     logging.getLogger("lmssn").setLevel("ERROR")
-    began, problem = monotonic(), problem.without(trial.without)
+    began = monotonic()
+    problem = problem.without(trial.without)
     data = problem.thinned() if trial.screening else problem
-    selection = {"selection": "validation"} if trial.family == "lmssn" else {}
-    options = checked(FitOptions, trial.options | selection | {"time_limit": seconds})
+    options = checked(FitOptions, trial.options | {"time_limit": seconds})
     model = identify(data.records, data.validation, data.wanted, options, None, began, threads=1)
     model.provenance["options"].pop("time_limit", None)
     counts = sorted({stage.dynamics.n_parameters for stage in (*model.sizes, model.stage)})
     sizes = [size for count in counts for size in _priced(model.at_size(count), problem, target, dtypes)]
     delays = {signal.name: signal.delay for signal in model.inputs if signal.delay}
-    sound = UNSETTLED not in model.provenance["warnings"]
+    sound = model.findings is None or model.findings.sound
     return Result(trial, sizes, delays, sound, bool(model.provenance["stopped"])), model
 
 
 def _priced(model: Identified, problem: Problem, target: str, dtypes: tuple[Dtype, ...]) -> Iterator[Size]:
-    step, error = step_program(model, Behaviour()), problem.error(model)
-    for dtype in dtypes if isfinite(error) else ():
-        options, lowering = ExportOptions(dtype=dtype), FixedLowering if dtype.startswith("int") else FloatLowering
+    error = problem.error(model)
+    if not isfinite(error):
+        return
+    step = step_program(model, Behaviour())
+    for dtype in dtypes:
+        options = ExportOptions(dtype=dtype)
+        lowering = FixedLowering if dtype.startswith("int") else FloatLowering
         with suppress(CheckError):  # the format cannot hold this model
             program = lowering(with_output_limits(with_formats(step, options), options), dtype).run()
             yield Size(model.parameters, dtype, error, *cost.estimate(program, target))
