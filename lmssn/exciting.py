@@ -10,26 +10,31 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from lmssn.arguments import Command, PathLike, verb
 from lmssn.model import Model, ModelOrFile, as_model, input_files
-from lmssn.results import write_csv
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.brief import Brief
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable
 from lmssn_train import limits
+from lmssn_train.data.writing import check_table_path, write_table
 from lmssn_train.excitation.design import Design
 from lmssn_train.excitation.signals import SIGNALS
 
 Kind = Literal["aprbs", "space-filling", "sobol", "multisine", "odd-multisine", "sweep", "state-filling"]
-_HOLD, _BAND = (5, 50), (0.0, 0.1)  # by default: samples, and cycles per sample
-_APPLIES = {"hold": ("aprbs", "space-filling", "sobol", "state-filling"), "periods": ("multisine", "odd-multisine")}
-_APPLIES["band"] = (*_APPLIES["periods"], "sweep")
+_HOLD = (5, 50)  # samples, by default
+_BAND = (0.0, 0.1)  # cycles per sample, by default
+_APPLIES = {
+    "hold": ("aprbs", "space-filling", "sobol", "state-filling"),
+    "periods": ("multisine", "odd-multisine"),
+    "band": ("multisine", "odd-multisine", "sweep"),
+}
 
 
 @dataclass(frozen=True)
 class ExciteArguments(Command):
     model: Annotated[ModelOrFile | None, Help("A model whose states to fill.", "MODEL")] = None
     _: KW_ONLY
-    out: Annotated[PathLike | None, Help("The CSV file to write.", "FILE")] = None
+    out: Annotated[PathLike | None, Help("The table to write: CSV, Parquet, MAT or MDF.", "FILE")] = None
     samples: Annotated[int, Field(ge=2), Help("The length of the signal.", "N")]
     kind: Annotated[Kind | None, Help("By default state-filling with a model, and space-filling without.", "KIND")] = (
         None
@@ -53,8 +58,8 @@ class ExciteArguments(Command):
     seed: Annotated[NonNegativeInt, Help("For another draw.", "N")] = 0
 
 
-@dataclass(frozen=True, eq=False)
-class Excitation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Excitation(Brief):
     kind: str
     names: tuple[str, ...]
     inputs: Array  # (samples, inputs), in physical units
@@ -65,7 +70,7 @@ class Excitation:
 
     def save(self, path: PathLike) -> None:
         time = {"time": (np.arange(len(self.inputs)) * self.dt).round(12)} if self.dt else {}
-        write_csv(Path(path), time | dict(zip(self.names, self.inputs.T, strict=True)))
+        write_table(Path(path), time | dict(zip(self.names, self.inputs.T, strict=True)))
 
 
 @verb(ExciteArguments)
@@ -76,11 +81,14 @@ def excite(asked: ExciteArguments) -> Excitation:
     """
     loaded = None if asked.model is None else as_model(asked.model)
     if asked.out is not None:
+        check_table_path(Path(asked.out))
         check_writable(Path(asked.out), input_files(asked.model, asked.config))
-    kind, ranges = asked.kind or ("state-filling" if loaded else "space-filling"), _ranges(asked, loaded)
+    kind = asked.kind or ("state-filling" if loaded else "space-filling")
+    ranges = _ranges(asked, loaded)
     if loaded and loaded.dt and asked.dt and not np.isclose(asked.dt, loaded.dt, atol=0):
         raise InputError(f"the model has the sample time {loaded.dt:g} s, so --dt cannot give another")
-    dt, ends = asked.dt or (loaded.dt if loaded else None), np.transpose([*ranges.values()])
+    dt = asked.dt or (loaded.dt if loaded else None)
+    ends = np.transpose([*ranges.values()])
     design = _design(asked, kind, ranges, dt or 1.0)
     if kind in SIGNALS:
         shares = SIGNALS[kind](design)
@@ -102,8 +110,8 @@ def _ranges(asked: ExciteArguments, model: Model | None) -> dict[str, tuple[floa
     if not ranges or (model and not model.ranges_known and ranges.keys() - asked.range.keys()):
         raise InputError("give each input with its range, as in --range speed=800:4000")
     for option, names in (("range", asked.range), ("rate", asked.rate)):
-        for name in sorted(names.keys() - ranges.keys()):
-            raise InputError(f"--{option} names {name!r}, which is not one of {', '.join(ranges)}")
+        if unknown := sorted(names.keys() - ranges.keys()):
+            raise InputError(f"--{option} names {unknown[0]!r}, which is not one of {', '.join(ranges)}")
     for name, (low, high) in asked.range.items():
         if not (name and 0 < high - low < np.inf):
             raise InputError(f"--range needs a name and a lower end before an upper one, not {name}={low:g}:{high:g}")
@@ -123,5 +131,6 @@ def _design(asked: ExciteArguments, kind: str, ranges: Mapping[str, tuple[float,
     if not low < high <= 0.5 + 1e-12:
         raise InputError(f"--band is LOW:HIGH, and may not pass half the sample rate ({0.5 / dt:g})")
     rates = np.array([asked.rate.get(name, np.inf) * dt / (ends[1] - ends[0]) for name, ends in ranges.items()])
-    hold, random = (int(shortest), int(longest)), np.random.default_rng(asked.seed)
+    hold = int(shortest), int(longest)
+    random = np.random.default_rng(asked.seed)
     return Design(asked.samples, rates * (1 - 1e-9), hold, (low, high), asked.periods or 1, random)

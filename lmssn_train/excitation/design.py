@@ -6,6 +6,8 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 
+_FOREVER = 2**40  # samples
+
 
 @dataclass(frozen=True)
 class Design:
@@ -26,6 +28,14 @@ class Design:
 
 def move(start: Array, level: Array, hold: int, rates: Array, most: int) -> Array:
     """The samples that follow `start`: a ramp as steep as `rates` allow, and then `hold` at `level`; at most `most`."""
-    ramp = max(0, int(np.ceil(np.max(np.abs(level - start) / rates))) - 1)
-    reach = np.arange(1, min(ramp + hold, most) + 1)[:, None] * rates
+    return approach(start, level, rates, min(int(ramp_samples(start, level, rates)) + hold, most))
+
+
+def ramp_samples(start: Array, levels: Array, rates: Array) -> Array:
+    """For each level, the samples before the slowest input has reached it."""
+    return (np.ceil(np.max(np.abs(levels - start) / rates, axis=-1)) - 1).clip(0, _FOREVER).astype(int)
+
+
+def approach(start: Array, level: Array, rates: Array, samples: int) -> Array:
+    reach = np.arange(1, samples + 1)[:, None] * rates
     return level.clip(start - reach, start + reach)

@@ -9,7 +9,8 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train.excitation.design import Design, move
 
-_DRAWS, _DRAWN_SAMPLES = 50, 2_000_000  # of the phases of a multisine: so many, and no more than this in all
+_DRAWS = 50  # of the phases of a multisine
+_DRAWN_SAMPLES = 2_000_000  # in all draws together, at most
 
 
 def aprbs(design: Design) -> Array:
@@ -47,10 +48,12 @@ def _visiting(levels: Array, holds: Array, rates: Array, samples: int) -> Array:
     if np.isinf(rates).all():
         used = np.searchsorted(np.cumsum(holds), samples) + 1
         return np.repeat(levels[:used], holds[:used].clip(max=samples), axis=0)[:samples]
-    signal, done = np.empty((samples, len(rates))), 0
+    signal = np.empty((samples, len(rates)))
+    done = 0
     for number, (level, hold) in enumerate(zip(levels, holds, strict=True)):
         part = move(levels[max(number - 1, 0)], level, hold, rates, samples - done)
-        signal[done : (done := done + len(part))] = part
+        signal[done : done + len(part)] = part
+        done += len(part)
         if done == samples:
             break
     return signal
