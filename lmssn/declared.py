@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 from lmssn_codegen.described import Help
 
-_DATA = ("data", "validation", "subject")  # these take paths, and tables and arrays too
+_DATA = ("data", "validation", "subject", "against")  # these take paths among much else
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,13 @@ from lmssn_codegen.errors import InputError
 from lmssn_train.data.source import ReadOptions
 
 _SHARED = ("map", "warmup", "require", *(field.name for field in fields(ReadOptions)))  # may stand above the tables
+_PATHS_OR_COLUMNS = ("against",)
 _WRITTEN_BY = {"model": ("fit", "import"), "folder": ("export",), "export": ("export",)}  # as their `out`
 
 
 def arguments(path: Path, function: str, declared: Mapping[str, Declared]) -> dict[str, Any]:
     """What the file says for the verb with this name in Python."""
-    settings = _with_python_names(_read(path))
+    settings = _with_python_names(read_toml(path))
     tables = {
         PYTHON_NAMES.get(verb, verb): _with_python_names(settings.pop(verb))
         for verb in SUMMARIES
@@ -35,10 +36,10 @@ def arguments(path: Path, function: str, declared: Mapping[str, Declared]) -> di
     shared = {name: value for name, value in settings.items() if name in declared}
     given = _written_earlier(tables, declared) | shared | tables.get(function, {})
     paths = [name for name in given if name in declared and declared[name].takes_paths]
-    return given | {name: _located(given[name], path.parent) for name in paths}
+    return given | {name: _located(name, given[name], path.parent) for name in paths}
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
@@ -60,7 +61,9 @@ def _written_earlier(tables: Mapping[str, dict[str, Any]], declared: Mapping[str
     return found
 
 
-def _located(value: Any, folder: Path) -> Any:
+def _located(name: str, value: Any, folder: Path) -> Any:
     if isinstance(value, list):
-        return [_located(each, folder) for each in value]
-    return str(folder / value) if isinstance(value, str) else value
+        return [_located(name, each, folder) for each in value]
+    if not isinstance(value, str) or (name in _PATHS_OR_COLUMNS and not (folder / value).exists()):
+        return value
+    return str(folder / value)

@@ -90,6 +90,8 @@ def search(arguments: SearchArguments) -> Search:
     verification = candidates.exported(winner, folder / "export")
     candidates.model(winner).save(folder / "model.json")
     warnings = list(_warnings(journal, interrupted))
+    for warning in warnings:
+        log.warning(warning)
     return Search(
         winner=winner,
         compiler=compiler,

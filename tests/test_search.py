@@ -57,6 +57,7 @@ def test_the_winner_keeps_the_budget_as_measured(local):
     model, folder = lmssn.load(local.model), local.model.parent
     verification = lmssn.verify(local.export, target="cortex-m0plus", steps=300)
     assert verification.passed and verification.cost.worst_instructions <= 900 and verification.cost.flash <= 2048
+    assert "zig" in local.compiler
     assert [each.name for each in model.inputs] == ["power", "flow"]
     assert model.evaluate(heater(2000, seed=2), warmup=50).nrmse["temperature"] < 0.06
     assert read_export(local.export)[0].model_hash == lmssn.info(model).hash
@@ -91,7 +92,7 @@ def test_the_time_limit_ends_the_wait_for_a_cluster(data, tmp_path):
         lmssn.search(data, out=tmp_path, scheduler=cluster.scheduler_address, time_limit=1, **OPTIONS)
 
 
-def test_a_search_that_lost_trials_says_so(data, local, tmp_path, monkeypatch):
+def test_a_search_that_lost_trials_says_so(data, local, tmp_path, monkeypatch, caplog):
     shutil.copytree(local.model.parent / "trials", tmp_path / "trials")
     for entry in tmp_path.glob("trials/????????????.json"):
         if not json.loads(entry.read_text())["result"]["trial"]["screening"]:
@@ -103,10 +104,10 @@ def test_a_search_that_lost_trials_says_so(data, local, tmp_path, monkeypatch):
         return future
 
     monkeypatch.setattr(workers.Local, "submit", cancelled)
-    printed = command(["search", str(data), "--out", str(tmp_path), *WORDS])
-    assert "trials were lost" in printed
-    assert "only a screening model" in printed
-    assert "zig cc" in printed
+    found = lmssn.search(data, out=tmp_path, **OPTIONS)
+    assert found.lost == list(found.failures) != []
+    assert "trials were lost" in caplog.text
+    assert "only a screening model" in caplog.text
 
 
 def test_a_killed_search_leaves_no_worker_and_resumes(data, local, tmp_path):

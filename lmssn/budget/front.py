@@ -159,8 +159,8 @@ class Candidates:
 
 def calibration(candidates: Candidates, clock: Clock) -> Factors:
     """Measure a few of each format that has a chance. That also tells the clock how long the last step will take."""
-    factors = {}
-    seconds = []
+    factors: dict[str, tuple[float, float]] = {}
+    seconds: list[float] = []
     for dtype in candidates.options.dtypes:
         own = [each for each in candidates.all if each.dtype == dtype and candidates.options.load(each) < _DOUBT]
         ratios = []
