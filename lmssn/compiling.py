@@ -85,8 +85,9 @@ def export(asked: ExportArguments) -> Manifest:
         beside=asked.beside,
         other_options=TypeAdapter(Behaviour).dump_python(behaviour, mode="json") | {"sample_time": sample_time},
         sample_time=model.dt,
+        analysers={name: (each.dead_time, each.time_constant) for name, each in model.analysers.items()},
         like=like,
-        protected=input_files(asked.model, asked.data, asked.config),
+        protected=input_files(asked.model, asked.data, asked.config, asked.signals),
     )
 
 
@@ -98,7 +99,7 @@ def _defaults(group: type[Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _settings(asked: ExportArguments, model: Model, earlier: Mapping[str, Any]) -> ExportOptions:
-    defaults = _defaults(ExportOptions, earlier)
+    defaults = _defaults(ExportOptions, {**earlier, "signals": None})  # the manifest has the list itself
     if not isinstance(asked.model, Model):
         defaults.setdefault("name", default_name(Path(asked.model).stem))
     for name in _KEPT_BY_LIKE if earlier else ():

@@ -21,7 +21,7 @@ MAIN = """
 int main(void)
 {{
     {name}_state_t state;
-    {type} u[{name}_N_INPUTS], y[{name}_N_OUTPUTS];
+    {type} u[{macro}_N_INPUTS], y[{macro}_N_OUTPUTS];
     {name}_init(&state);
     while (fread(u, sizeof u, 1, stdin) == 1) {{
         const uint32_t status = {name}_step(&state, u, y);
@@ -65,7 +65,7 @@ def interpreted(folder, physical):
 
 def assert_main_gives_reference_bits(folder, inputs, compiler):
     manifest, program = read_export(folder)[0], program_of(folder)
-    source = MAIN.format(name=manifest.name, type=C_TYPES[manifest.dtype])
+    source = MAIN.format(name=manifest.name, macro=manifest.name.upper(), type=C_TYPES[manifest.dtype])
     trace = Interpreter(program).run(inputs)
     expected = np.hstack([trace.outputs.view("u1"), trace.status[:, None].view("u1")])
     assert build_and_run(folder, source, compiler, stdin=inputs.tobytes()) == expected.tobytes()

@@ -4,13 +4,16 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import JsonValue, StringConstraints, TypeAdapter, ValidationError
 
+from lmssn_codegen.brief import Brief
 from lmssn_codegen.errors import InputError
+from lmssn_codegen.export.correction import Axis
 from lmssn_codegen.export.options import Dtype
 from lmssn_codegen.export.precision import Layout
+from lmssn_codegen.export.variables import SignalList
 from lmssn_codegen.folders import finish_update, update_folder
 from lmssn_codegen.ir.program import Port, Program
 
@@ -20,8 +23,10 @@ MANIFEST = "manifest.json"
 _BINARY = (".onnx", ".fmu")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Manifest:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Manifest(Brief):
+    SHOWN: ClassVar[tuple[str, ...]] = "name", "dtype", "dt", "error", "files"
+
     generator: Literal["lmssn"]
     version: str = "0.1.0"  # of the generator; that one did not record it
     name: FileName
@@ -32,6 +37,7 @@ class Manifest:
     options: dict[str, JsonValue] = field(default_factory=dict)  # of the export, by their names in Python
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    signals: SignalList | None = None  # the ECU's variables, if the export has a runnable
     analysers: dict[str, tuple[float, float]] = field(default_factory=dict)  # by output: dead time, time constant
     initial_state: list[int | float]
     state_dtype: str
@@ -47,6 +53,15 @@ class Manifest:
 
 
 @dataclass(frozen=True)
+class Member:
+    """A member of the calibration block, and the node that it holds."""
+
+    name: str
+    function: str
+    node: int
+
+
+@dataclass(frozen=True)
 class Compiled:
     """`NAME_program.json`: what verification compares with, and what `--like` repeats."""
 
@@ -54,6 +69,18 @@ class Compiled:
     layout: Layout
     initialiser: Program | None = None
     starter: Program | None = None
+    calibration: tuple[Member, ...] = ()
+    axes: dict[str, Axis] = field(default_factory=dict)  # of the correction curves, by their names
+
+    @property
+    def setters(self) -> dict[str, Program]:
+        """The programs that set the state, by the name of their function after `NAME_`."""
+        programs = {"initialise": self.initialiser, "start": self.starter}
+        return {function: program for function, program in programs.items() if program}
+
+    @property
+    def functions(self) -> dict[str, Program]:
+        return {"step": self.program} | self.setters
 
 
 def to_json(stored: Manifest | Compiled) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, FiniteFloat, PositiveFloat, with_config
@@ -24,7 +25,7 @@ class ExportOptions:
     name: Annotated[
         str, Help("The prefix of files and symbols. By default the model file's name.", "NAME", _FIRMWARE)
     ] = "model"
-    dtype: Annotated[Dtype, Help("float32 (default), float64, int16 or int32.", "TYPE", _NUMBERS)] = "float32"
+    dtype: Annotated[Dtype, Help("The number format of the code.", "TYPE", _NUMBERS)] = "float32"
     lsb: Annotated[
         Mapping[str, PositiveFloat], Help("Fix the value of one bit of an input or output.", "SIGNAL=VALUE", _NUMBERS)
     ] = field(default_factory=dict)
@@ -40,8 +41,15 @@ class ExportOptions:
         Help("The RMS error allowed, as a share of the output's standard deviation.", "SHARE", _NUMBERS),
     ] = None
     calibratable: Annotated[
-        bool, Help("Put weights, limits and thresholds in one const volatile block.", topic=_FIRMWARE)
+        bool,
+        Help("Make limits, thresholds and a correction of each output tunable, beside the weights.", topic=_FIRMWARE),
     ] = False
+    signals: Annotated[
+        Path | None, Help("The ECU's names, types, LSBs and offsets, for a runnable.", "LIST.csv", _FIRMWARE)
+    ] = None
+    byte_order: Annotated[Literal["little", "big"], Help("That of the ECU, for the A2L file.", "ORDER", _FIRMWARE)] = (
+        "little"
+    )
     autosar: Annotated[bool, Help("Use the AUTOSAR platform types.", topic=_FIRMWARE)] = False
     compact_onnx: Annotated[
         bool, Help("Also write ONNX models of standard operators, for other tools.", topic=_FILES)

@@ -4,19 +4,34 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from pydantic import JsonValue, TypeAdapter
 
 from lmssn_codegen import __version__
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.backends.onnx_graph import sequence_model, step_model
-from lmssn_codegen.errors import InputError
+from lmssn_codegen.backends.interpreter import Interpreter
+from lmssn_codegen.errors import CheckError, InputError
+from lmssn_codegen.export.a2l import calibration_files
+from lmssn_codegen.export.calibration import without_tuning
+from lmssn_codegen.export.correction import curve_axes, with_correction
 from lmssn_codegen.export.fmu import fmu
 from lmssn_codegen.export.interface import with_formats, with_output_limits
-from lmssn_codegen.export.manifest import MANIFEST, Compiled, Manifest, digest, read_export, to_json, write_folder
+from lmssn_codegen.export.manifest import (
+    MANIFEST,
+    Compiled,
+    Manifest,
+    digest,
+    read_export,
+    to_json,
+    write_folder,
+)
 from lmssn_codegen.export.names import check_name
-from lmssn_codegen.export.options import ExportOptions
-from lmssn_codegen.export.precision import Reference, as_received, joined, lower, with_initialiser
-from lmssn_codegen.export.sources import text_files
+from lmssn_codegen.export.onnx_files import compact_models, exact_models
+from lmssn_codegen.export.options import TOLERANCES, ExportOptions
+from lmssn_codegen.export.precision import Lowered, Reference, as_received, joined, lower, lower_setter
+from lmssn_codegen.export.runnable import Runnable
+from lmssn_codegen.export.sources import source_files, write_bodies
+from lmssn_codegen.export.variables import SignalList, options_for, read_signal_list
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.ir.program import Program
 from lmssn_codegen.lowering.fixed_arithmetic import OTHER_STRUCTURE
@@ -32,6 +47,7 @@ def export_program(
     records: Sequence[Array],
     generated: bool,
     initialiser: Program | None = None,
+    starter: Program | None = None,
     beside: Mapping[str, bytes] | None = None,
     other_options: Mapping[str, JsonValue] | None = None,
     sample_time: float | None = None,
@@ -41,59 +57,71 @@ def export_program(
 ) -> Manifest:
     """Compile a step program into `folder`. Its error is measured on `records` of physical inputs.
 
-    An `initialiser` sets its states from samples of the inputs, followed by as many of the outputs.
-    `beside` are further files for the folder. `other_options` are those that shaped `step`, for the manifest.
+    An `initialiser` sets its states from samples of the inputs, followed by as many of the outputs, and a `starter`
+    from one of each. `beside` are further files for the folder. The manifest records the `other_options` that shaped
+    `step`, and the `sample_time` and `analysers` of the model.
     """
-    check_name(options.name)
-    earlier = read_export(like)[1] if like else None
-    step = replace(step, settling_steps=earlier.program.settling_steps) if earlier else step
-    real = with_output_limits(step, replace(options, dtype="float32", lsb={}, offset={}))
-    formatted = with_output_limits(with_formats(step, options, earlier.program if earlier else None), options)
-    reference = Reference(real, as_received(formatted, records, options), inside_only=generated)
-    lowered = lower(formatted, reference, options, earlier.layout if earlier else None)
-    if initialiser:
-        lowered = with_initialiser(lowered, initialiser, options, earlier.layout if earlier else None)
-    program, name = lowered.program, options.name
-    compiled = Compiled(program, lowered.layout, lowered.initialiser)
+    name = options.name
+    check_name(name)
+    earlier_manifest, earlier = read_export(like) if like else (None, None)
+    signals = earlier_manifest.signals if earlier_manifest else None
+    if options.signals:
+        signals = read_signal_list(options.signals, step, name)
+    recorded_options = _as_json(options, signals) | dict(other_options or {})
+    asked = options_for(signals, step, options) if signals else options
+
+    real = with_output_limits(step, replace(asked, dtype="float32", lsb={}, offset={}, calibratable=False))
+    axes = curve_axes(step.outputs) if options.calibratable else {}
+    if earlier:
+        step = replace(step, settling_steps=earlier.program.settling_steps)
+        axes |= earlier.axes
+    step = with_formats(step, asked, earlier.program if earlier else None)
+    step = with_output_limits(with_correction(step, axes) if axes else step, asked)
+    reference = Reference(real, as_received(step, records, asked), inside_only=generated)
+    lowered = lower(step, reference, asked, earlier.layout if earlier else None)
+    compiled = _with_setters(lowered, {"initialise": initialiser, "start": starter}, asked, earlier)
     if earlier and _structure(compiled) != _structure(earlier):
         raise InputError(OTHER_STRUCTURE)
 
-    files = text_files(lowered, options, model_hash) | dict(beside or {})
+    program = compiled.program
+    runnable = Runnable(signals, program) if signals else None
+    error = _error_through(runnable, reference, options) if runnable else lowered.error
+    bodies = write_bodies(compiled, options)
+    compiled = replace(compiled, calibration=bodies.calibration, axes=axes)
+    files = source_files(
+        compiled, lowered, bodies, runnable, options, model_hash=model_hash, recorded_options=recorded_options
+    )
     if options.fmu:
         files[f"{name}.fmu"] = fmu(program, options, files, model_hash)
+    files |= calibration_files(compiled, signals, options, model_hash)
+    files |= exact_models(compiled, name)
     files[f"{name}_program.json"] = to_json(compiled)
-    if lowered.initialiser:
-        files[f"{name}_initialise.onnx"] = step_model(lowered.initialiser, f"{name}_initialise").SerializeToString()
-    files[f"{name}.onnx"] = step_model(program, name).SerializeToString()
-    files[f"{name}_sequence.onnx"] = sequence_model(program, name).SerializeToString()
+    files |= beside or {}
     compact_error = None
     if options.compact_onnx:
-        files[f"{name}_compact.onnx"] = step_model(real, name).SerializeToString()
-        files[f"{name}_compact_sequence.onnx"] = compact = sequence_model(real, name).SerializeToString()
-        runs = [
-            run_sequence(compact, record.astype("f4"), real.initial_state.astype("f4")) for record in reference.records
-        ]
-        compact_error = _by_output(program, reference.error_of(*joined(runs)))
+        files |= compact_models(real, name)
+        compact_error = _compact_error(files[f"{name}_compact_sequence.onnx"], real, reference)
 
     manifest = Manifest(
         generator="lmssn",
         version=__version__,
-        options=TypeAdapter(ExportOptions).dump_python(options, mode="json") | dict(other_options or {}),
         name=name,
         dtype=options.dtype,
         dt=program.dt,
         sample_time=None if sample_time == program.dt else sample_time,
-        analysers=dict(analysers or {}),
         model_hash=model_hash,
+        options=recorded_options,
         inputs=program.inputs,
         outputs=program.outputs,
+        signals=signals,
+        analysers=dict(analysers or {}),
         initial_state=program.initial_state.tolist(),
         state_dtype=program.state_dtype,
-        history=lowered.initialiser.history if lowered.initialiser else 0,
+        history=compiled.initialiser.history if compiled.initialiser else 0,
         calibratable=options.calibratable,
         autosar=options.autosar,
         output_range=dict(options.output_range),
-        error=_by_output(program, lowered.error),
+        error=_by_output(program, error),
         error_measured_on=f"{len(reference.outputs)} {'generated' if generated else 'given'} samples",
         compact_onnx_error=compact_error,
         widened=lowered.layout.wide,
@@ -105,6 +133,46 @@ def export_program(
     return manifest
 
 
+def _as_json(options: ExportOptions, signals: SignalList | None) -> dict[str, JsonValue]:
+    """The signal list is recorded by its content, so that the place of its file changes no byte."""
+    recorded = TypeAdapter(ExportOptions).dump_python(options, mode="json")
+    return recorded | {"signals": [variable.name for variable in signals.variables] if signals else None}
+
+
+def _with_setters(
+    lowered: Lowered, setters: Mapping[str, Program | None], options: ExportOptions, earlier: Compiled | None
+) -> Compiled:
+    """Only the step can be tuned, so that a calibrator meets each limit once."""
+    programs, decisions = {}, {}
+    for function, real in setters.items():
+        if real is not None:
+            replay = earlier.layout.of_setters.get(function, []) if earlier else None
+            programs[function], decisions[function] = lower_setter(lowered, without_tuning(real), options, replay)
+    layout = replace(lowered.layout, of_setters=decisions)
+    return Compiled(lowered.program, layout, programs.get("initialise"), programs.get("start"))
+
+
+def _error_through(runnable: Runnable, reference: Reference, options: ExportOptions) -> Array:
+    """The error from variable to variable. Raises CheckError if that passes the tolerance."""
+    interpreter = Interpreter(runnable.step)
+    outputs, status = joined([interpreter.run(runnable.encode(record)) for record in reference.records])
+    error = reference.error_of(runnable.decode(outputs), status)
+    tolerance = options.tolerance or TOLERANCES["int16"]
+    if error.max() > tolerance:
+        raise CheckError(
+            f"with the types and LSBs of the signal list, {runnable.step.outputs[np.argmax(error)].name} differs from "
+            f"the trained model by {error.max():.3%} of its standard deviation, above the tolerance of "
+            f"{tolerance:.3%}; choose finer LSBs or a larger --tolerance"
+        )
+    return error
+
+
+def _compact_error(model: bytes, real: Program, reference: Reference) -> dict[str, float]:
+    state = real.initial_state.astype(np.float32)
+    runs = [run_sequence(model, record.astype(np.float32), state) for record in reference.records]
+    return _by_output(real, reference.error_of(*joined(runs)))
+
+
 def _by_output(program: Program, values: Array) -> dict[str, float]:
     return {port.name: float(value) for port, value in zip(program.outputs, values, strict=True)}
 
@@ -113,6 +181,6 @@ def _structure(compiled: Compiled) -> list[object]:
     """All of a program but the values that calibration can change."""
     return [
         (node.op, node.args, node.type, node.name, node.value.shape if node.name else node.value.tolist())
-        for program in filter(None, (compiled.program, compiled.initialiser))
+        for program in compiled.functions.values()
         for node in program.nodes
     ]

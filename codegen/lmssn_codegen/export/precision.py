@@ -24,7 +24,7 @@ class Layout:
 
     wide: tuple[str, ...] = ()
     decisions: list[Any] = field(default_factory=list)
-    of_initialiser: list[Any] = field(default_factory=list)
+    of_setters: dict[str, list[Any]] = field(default_factory=dict)  # the decisions for each, by its function
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,6 @@ class Lowered:
     error: Array  # per output: the RMS difference from the trained model, over that model's standard deviation
     layout: Layout = field(default_factory=Layout)
     formats: Sequence[Format] = ()
-    initialiser: Program | None = None
 
 
 class Reference:
@@ -125,15 +124,18 @@ def lower(step: Program, reference: Reference, options: ExportOptions, earlier: 
     return best
 
 
-def with_initialiser(lowered: Lowered, real: Program, options: ExportOptions, earlier: Layout | None) -> Lowered:
-    """It runs once, and its weights often cancel each other, so all of it has 32-bit factors."""
+def lower_setter(
+    lowered: Lowered, real: Program, options: ExportOptions, replay: list[Any] | None
+) -> tuple[Program, list[Any]]:
+    """Lower a program that sets the state, and return its decisions too.
+
+    It runs once, and its weights often cancel each other, so all of it has 32-bit factors.
+    """
     ports = {port.name: port for port in lowered.program.inputs + lowered.program.outputs}
     real = replace(real, inputs=tuple(ports[port.name] for port in real.inputs))
     if not lowered.program.is_integer:
-        return replace(lowered, initialiser=FloatLowering(real, options.dtype).run())
+        return FloatLowering(real, options.dtype).run(), []
     wide = {node.section for node in real.nodes if node.op != "state"} | set(lowered.layout.wide)
-    replay = earlier.of_initialiser if earlier else None
     lowering = FixedLowering(real, options.dtype, wide=wide, spare=int(options.calibratable), replay=replay)
     prove(program := lowering.run())
-    layout = replace(lowered.layout, of_initialiser=lowering.decisions)
-    return replace(lowered, layout=layout, initialiser=program)
+    return program, lowering.decisions

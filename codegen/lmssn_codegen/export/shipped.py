@@ -9,7 +9,9 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.interpreter import Interpreter, Trace
 from lmssn_codegen.errors import InputError
+from lmssn_codegen.export.dcm import calibrated
 from lmssn_codegen.export.manifest import Compiled, Manifest, edited_files, read_export
+from lmssn_codegen.export.runnable import Runnable
 from lmssn_codegen.folders import is_half_updated
 from lmssn_codegen.ir.program import Program
 
@@ -23,14 +25,19 @@ class Export:
     def program(self) -> Program:
         return self.compiled.program
 
+    @property
+    def interface(self) -> Program | Runnable:
+        """What stands between physical and raw values: the ECU's variables too, if the export knows them."""
+        return Runnable(self.manifest.signals, self.program) if self.manifest.signals else self.program
+
     @cached_property
     def _interpreter(self) -> Interpreter:
         return Interpreter(self.program)
 
     def run(self, inputs: Array, state: Array | None = None) -> Trace:
         """Run freely over physical inputs (steps, inputs). Outputs are physical too, and states raw."""
-        trace = self._interpreter.run(self.program.encode(inputs), state)
-        return replace(trace, outputs=self.program.decode(trace.outputs))
+        trace = self._interpreter.run(self.interface.encode(inputs), state)
+        return replace(trace, outputs=self.interface.decode(trace.outputs))
 
     def initialised(self, past_inputs: Array, past_outputs: Array) -> Array:
         """The state that `NAME_initialise` sets from the last `history` physical samples, oldest first."""
@@ -53,9 +60,10 @@ class Export:
 
 
 def open_export(folder: Path, dcm: Path | None = None) -> Export:
+    """With the values of a `dcm` file, for which the proof against overflow is done again."""
     manifest, compiled = read_export(folder)
     if is_half_updated(folder):
         raise InputError(f"an export into {folder} was cut short; export again")
     if (reference := f"{manifest.name}_program.json") in edited_files(folder, manifest):
         raise InputError(f"{folder / reference} has changed since the export; export again")
-    return Export(manifest, compiled)
+    return Export(manifest, calibrated(compiled, manifest.name, dcm) if dcm else compiled)

@@ -1,93 +1,90 @@
-"""The text files of an export: C, build file, A2L, DCM and the table of formats."""
+"""The C of an export, with its build file and the table of formats."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
+from pydantic import JsonValue
 
+from lmssn_codegen import __version__
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.backends.c_body import write_body
+from lmssn_codegen.backends.c_body import Body, write_body
 from lmssn_codegen.backends.c_syntax import Syntax
 from lmssn_codegen.backends.interpreter import Interpreter
-from lmssn_codegen.export.names import distinct
+from lmssn_codegen.export.header import STATUS_MEANINGS, signals_of, state_lsb_macros
+from lmssn_codegen.export.manifest import Compiled, Member
 from lmssn_codegen.export.options import ExportOptions
 from lmssn_codegen.export.precision import Lowered
-from lmssn_codegen.ir.program import Port, Program, Status
-from lmssn_codegen.rendering import render, resource, type_range
+from lmssn_codegen.export.runnable import Runnable
+from lmssn_codegen.export.variables import VariableType
+from lmssn_codegen.ir.program import Program, Status
+from lmssn_codegen.rendering import render, resource
 from lmssn_codegen.stimulus import stimulus
 
 _SELFTEST_STEPS = 96
-_STATUS_MEANINGS = {
-    Status.INPUT_RANGE: "an input is outside its trained range",
-    Status.STATE_RANGE: "a state is outside its trained range",
-    Status.INPUT_INVALID: "an input is invalid",
-    Status.FAR_FROM_DATA: "the operating point is far from the training data",
-    Status.FALLBACK: "the fallback is active",
-    Status.OUTPUT_LIMIT: "an output is at its limit",
-}
 
 
 @dataclass(frozen=True)
-class Signal:
-    """An input or output as the C names it."""
+class Bodies:
+    """The statements of the step and of each function that sets the state, and the calibration block they share."""
 
-    port: Port
-    identifier: str
-    element: str
-    macro: str
-    lsb_macro: str
-    offset_macro: str
-
-    @property
-    def label(self) -> str:
-        return f"{self.port.name} [{self.port.unit}]" if self.port.unit else self.port.name
+    by_function: dict[str, Body]
+    calibration: tuple[Member, ...]
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """A variable as the A2L file describes it."""
-
-    identifier: str
-    symbol: str
-    description: str
-    unit: str
-    type: str
-    lsb: float = 1.0
-    offset: float = 0.0
-
-    @property
-    def low(self) -> float:
-        return type_range(self.type)[0] * self.lsb + self.offset
-
-    @property
-    def high(self) -> float:
-        return type_range(self.type)[1] * self.lsb + self.offset
+def write_bodies(compiled: Compiled, options: ExportOptions) -> Bodies:
+    syntax = Syntax(options.autosar)
+    bodies: dict[str, Body] = {}
+    members: dict[str, Member] = {}
+    for function, program in compiled.functions.items():
+        body = write_body(program, options.name, syntax, calibratable=options.calibratable, beside=bodies.get("step"))
+        bodies[function] = body
+        for table in body.calibration:
+            if table.name not in members:
+                node = next(i for i, each in enumerate(program.nodes) if each.value is table.values)
+                members[table.name] = Member(table.name, function, node)
+    return Bodies(bodies, tuple(members[table.name] for table in bodies["step"].calibration))
 
 
-def text_files(lowered: Lowered, options: ExportOptions, model_hash: str) -> dict[str, bytes]:
-    program, name, syntax = lowered.program, options.name, Syntax(options.autosar)
-    inputs, outputs = _signals(name, program.inputs, "u", "IN"), _signals(name, program.outputs, "y", "OUT")
+def source_files(
+    compiled: Compiled,
+    lowered: Lowered,
+    bodies: Bodies,
+    runnable: Runnable | None,
+    options: ExportOptions,
+    *,
+    model_hash: str,
+    recorded_options: Mapping[str, JsonValue],
+) -> dict[str, bytes]:
+    program, name = compiled.program, options.name
+    syntax = Syntax(options.autosar)
+    inputs, outputs = signals_of(name, program)
     runtime = "lmssn_fixed.h" if program.is_integer else "lmssn_float.h"
-    body = write_body(program, name, syntax, calibratable=options.calibratable)
+    typical_inputs = np.mean([port.trained for port in program.inputs], axis=1)
     context = {
         "name": name,
         "macro": name.upper(),
+        "version": __version__,
         "model_hash": model_hash,
+        "options": recorded_options,
         "program": program,
         "syntax": syntax,
+        "c_types": variable_types(syntax),
         "runtime": runtime,
         "calibratable": options.calibratable,
         "inputs": inputs,
         "outputs": outputs,
         "detects": Status.INPUT_RANGE in dict(program.flags),
-        "status_bits": _STATUS_MEANINGS.items(),
-        "body": body,
-        "initialiser": (initialiser := lowered.initialiser),
-        "initialiser_body": initialiser
-        and write_body(initialiser, name, syntax, calibratable=options.calibratable, beside=body),
+        "status_bits": STATUS_MEANINGS.items(),
+        "state_lsbs": state_lsb_macros(name, program),
+        "body": bodies.by_function["step"],
+        "initialiser": compiled.initialiser,
+        "starter": compiled.starter,
+        "setters": [(function, each, bodies.by_function[function]) for function, each in compiled.setters.items()],
+        "runnable": runnable,
         "known": _known_answers(program),
-        "example_inputs": program.encode(np.mean([port.trained for port in program.inputs], axis=1)),
-        "measurements": list(_measurements(name, program, inputs + outputs)),
+        "typical_inputs": typical_inputs,
         "formats": lowered.formats,
         "wide": lowered.layout.wide,
     }
@@ -95,37 +92,22 @@ def text_files(lowered: Lowered, options: ExportOptions, model_hash: str) -> dic
         f"{name}.h": "model.h",
         f"{name}.c": "model.c",
         f"{name}_selftest.c": "selftest.c",
-        f"{name}_example.c": "example.c",
-        f"{name}.a2l": "model.a2l",
+        f"{name}_example.c": "runnable_example.c" if runnable else "example.c",
         "CMakeLists.txt": "CMakeLists.txt",
     }
-    templates |= {f"{name}.dcm": "model.dcm"} if options.calibratable else {}
-    templates |= {f"{name}_formats.md": "formats.md"} if program.is_integer else {}
+    if runnable:
+        templates[f"{name}_runnable.c"] = "runnable.c"
+    if program.is_integer:
+        templates[f"{name}_formats.md"] = "formats.md"
     files = {file: render(template, **context).encode() for file, template in templates.items()}
-    if not files[f"{name}.a2l"].isascii():  # A2L readers take a file without a byte-order mark for Latin-1
-        files[f"{name}.a2l"] = files[f"{name}.a2l"].decode().encode("utf-8-sig")
-    return files | {runtime: (resource("runtime_c") / runtime).read_bytes()}
+    return files | {runtime: (resource("runtime_c") / runtime).read_text().encode()}
 
 
-def _signals(name: str, ports: tuple[Port, ...], array: str, side: str) -> list[Signal]:
-    signals = []
-    for i, (port, identifier) in enumerate(zip(ports, distinct(port.name for port in ports), strict=True)):
-        macros = (f"{name}_{kind}{side}_{identifier}".upper() for kind in ("", "LSB_", "OFFSET_"))
-        signals.append(Signal(port, f"{name}_{side.lower()}_{identifier}", f"{array}[{i}]", *macros))
-    return signals
-
-
-def _measurements(name: str, program: Program, signals: list[Signal]) -> Iterator[Measurement]:
-    for signal in signals:
-        port, symbol = signal.port, f"{name}_{signal.element}"
-        yield Measurement(signal.identifier, symbol, port.name, port.unit, program.dtype, port.lsb, port.offset)
-    for state in program.states:
-        node = program.nodes[state.node]
-        for i, (lsb, offset) in enumerate(zip(state.lsb, state.offset, strict=True)):
-            unit = program.inputs[state.inputs[i]].unit if state.inputs else ""
-            names = f"{name}_state_{node.name}_{i}", f"{name}_x.{node.name}[{i}]"
-            yield Measurement(*names, state.description, unit, node.type, lsb, offset)
-    yield Measurement(f"{name}_status", f"{name}_flags", "status bits", "", "uint32")
+def variable_types(syntax: Syntax) -> dict[str, str]:
+    """How C spells each type that a variable of the ECU can have."""
+    numbers = [type for type in get_args(VariableType) if type != "boolean"]
+    unsigned = {type: type if syntax.autosar else f"{type}_t" for type in numbers if type.startswith("uint")}
+    return {type: unsigned.get(type) or syntax.type(type) for type in numbers} | {"boolean": syntax.type("bool")}
 
 
 def _known_answers(program: Program) -> dict[str, Array]:

@@ -1,0 +1,128 @@
+"""Reading calibration values back from a DCM file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.errors import CheckError, InputError
+from lmssn_codegen.export.calibration import Characteristic, characteristics, with_values
+from lmssn_codegen.export.manifest import Compiled
+from lmssn_codegen.lowering.intervals import prove
+
+_KINDS = ("FESTWERT", "FESTWERTEBLOCK", "KENNLINIE", "FESTKENNLINIE", "GRUPPENKENNLINIE")
+
+
+@dataclass
+class _Entry:
+    name: str
+    place: str
+    sizes: list[str]
+    unit: str = ""
+    values: list[str] = field(default_factory=list)
+    axis: list[str] = field(default_factory=list)
+
+
+def calibrated(compiled: Compiled, prefix: str, dcm: Path) -> Compiled:
+    """With the values of the file in place of the exported ones. Raises CheckError if they could overflow."""
+    tuned = with_values(compiled, read_dcm(dcm, compiled, prefix))
+    if tuned.program.is_integer:
+        for program in tuned.functions.values():
+            try:
+                prove(program)
+            except CheckError as error:
+                raise CheckError(f"with the values of {dcm}: {error}") from error
+    return tuned
+
+
+def read_dcm(path: Path, compiled: Compiled, prefix: str) -> dict[Characteristic, Array]:
+    """Raw values. The file may hold only some characteristics, and those of other software, without the prefix."""
+    if not compiled.calibration:
+        raise InputError("--dcm needs an export that this version made with --calibratable")
+    known = {each.name: each for each in characteristics(compiled, prefix)}
+    values = {}
+    for entry in _entries(path):
+        if entry.name not in known:
+            if entry.name.lower().startswith(f"{prefix}_".lower()):
+                raise InputError(f"{entry.place}: the export has no {entry.name}")
+        elif known[entry.name] in values:
+            raise InputError(f"{entry.place}: {entry.name} is given twice")
+        else:
+            values[known[entry.name]] = _raw(entry, known[entry.name])
+    if not values:
+        raise InputError(f"{path} holds no value of {prefix}")
+    return values
+
+
+def _entries(path: Path) -> Iterator[_Entry]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    entry = None
+    for number, line in enumerate(lines, 1):
+        keyword, *words = line.split() or [""]
+        if keyword in _KINDS and words:
+            if entry is not None:
+                break
+            entry = _Entry(words[0], f"{path}, line {number}", [word for word in words[1:] if word != "@"])
+        elif entry is None:
+            continue
+        elif keyword == "WERT":
+            entry.values += words
+        elif keyword == "ST/X":
+            entry.axis += words
+        elif keyword == "EINHEIT_W":
+            entry.unit = " ".join(words).strip('"')
+        elif keyword == "END":
+            yield entry
+            entry = None
+    if entry is not None:
+        raise InputError(f"{entry.place}: {entry.name} has no END")
+
+
+def _raw(entry: _Entry, characteristic: Characteristic) -> Array:
+    _check_layout(entry, characteristic)
+    values = _numbers(entry, entry.values).reshape(np.shape(characteristic.raw), order="F")
+    with np.errstate(over="ignore"):
+        raw = (values - characteristic.offset) / characteristic.lsb
+        raw = raw.astype(characteristic.type) if characteristic.type.startswith("float") else np.rint(raw)
+    low, high = characteristic.raw_limits
+    outside = ~((raw >= low) & (raw <= high))
+    if outside.any():
+        least, most = characteristic.limits
+        raise InputError(f"{entry.place}: {entry.name} is {values[outside][0]:g}, outside {least:g} to {most:g}")
+    return raw + 0.0
+
+
+def _check_layout(entry: _Entry, characteristic: Characteristic) -> None:
+    shape = np.shape(characteristic.raw)
+    if len(entry.values) != np.prod(shape) or (len(shape) == 2 and entry.sizes not in _spellings(shape)):
+        raise InputError(f"{entry.place}: {entry.name} takes {' @ '.join(map(str, shape or [1]))} values")
+    units = entry.unit, characteristic.unit
+    if all(unit and unit.isascii() for unit in units) and len({_letters(unit) for unit in units}) > 1:
+        raise InputError(f"{entry.place}: {entry.name} is in {characteristic.unit}, not in {entry.unit}")
+    if characteristic.axis and entry.axis:
+        given, axis = _numbers(entry, entry.axis), characteristic.axis
+        if len(given) != len(axis.points) or np.abs(given - axis.points).max() > 0.01 * axis.spacing:
+            points = ", ".join(f"{point:g}" for point in axis.points)
+            raise InputError(f"{entry.place}: the points of {entry.name} are fixed at {points}")
+
+
+def _spellings(shape: tuple[int, ...]) -> list[list[str]]:
+    """A tool may leave out a last size of 1."""
+    sizes = [str(size) for size in shape]
+    return [sizes, sizes[:1]] if shape[1] == 1 else [sizes]
+
+
+def _letters(unit: str) -> str:
+    return "".join(filter(str.isalnum, unit))
+
+
+def _numbers(entry: _Entry, words: list[str]) -> Array:
+    try:
+        return np.array([float(word) for word in words])
+    except ValueError as error:
+        raise InputError(f"{entry.place}: {entry.name} has a value that is not a number") from error
