@@ -6,6 +6,7 @@ Progress and notes go to the logger "lmssn"; `logging.basicConfig(level="INFO")`
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lmssn.caches import provide_cache_folder
 from lmssn_codegen import __version__
 from lmssn_codegen.errors import CheckError, InputError
 
@@ -61,6 +62,8 @@ _MODULES = {
     "search": "searching",
     "verify": "compiling",
 }
+
+provide_cache_folder()
 
 
 def __getattr__(name: str) -> Any:

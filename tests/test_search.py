@@ -105,7 +105,7 @@ def test_a_search_that_lost_trials_says_so(data, local, tmp_path, monkeypatch, c
 
     monkeypatch.setattr(workers.Local, "submit", cancelled)
     found = lmssn.search(data, out=tmp_path, **OPTIONS)
-    assert found.lost == list(found.failures) != []
+    assert found.lost and set(found.lost) == found.failures.keys()
     assert "trials were lost" in caplog.text
     assert "only a screening model" in caplog.text
 

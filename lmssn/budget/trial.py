@@ -41,8 +41,8 @@ class Trial:
     def label(self) -> str:
         shown = ("order", "units", "hidden", "degree", "structure", "partition", "seed")
         words = [self.family, *(f"{name} {self.options[name]}" for name in shown if name in self.options)]
-        if self.options.get("delays"):
-            words.append("dead times")
+        if "delays" in self.options:
+            words.append("dead times" if self.options["delays"] else "no dead times")
         return ", ".join(words + [f"without {name}" for name in self.without])
 
 
