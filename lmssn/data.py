@@ -9,7 +9,9 @@ from lmssn.arguments import AS_GIVEN, Arguments, Data, Records, verb
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_train.data.datasets import Columns, parse_columns, training_records
-from lmssn_train.data.records import Wanted, read_records
+from lmssn_train.data.opening import as_list
+from lmssn_train.data.reader import read_records
+from lmssn_train.data.records import Delivery, Role, Wanted
 from lmssn_train.data.source import ReadOptions
 from lmssn_train.identify.linear import frequency
 
@@ -46,20 +48,27 @@ class FrequencyResponseArguments(Arguments, Signals, ReadOptions):
 def read(asked: ReadArguments) -> Any:
     """Read a file as every command does, into a DataFrame on one time grid.
 
-    Without `columns` it takes all that hold numbers. Missing values are NaN, the column `time` is in seconds, and
-    `attrs["units"]` has the units by name. `inputs` and `outputs` are accepted as further columns.
+    Without `columns` it takes all that hold numbers. Missing and wild values are NaN, the column `time` is in seconds,
+    and `attrs["units"]` has the units by name. `inputs` and `outputs` are further columns, as a model gets them.
     """
     import pandas as pd
 
-    chosen = [each for each in (asked.columns, asked.inputs, asked.outputs) if each is not None]
-    pairs = [pair for each in chosen for pair in parse_columns(each)]
+    chosen = {Role.COLUMN: asked.columns, Role.INPUT: asked.inputs, Role.OUTPUT: asked.outputs}
+    wanted = [
+        Wanted(name, (column,), role)
+        for role, columns in chosen.items()
+        for name, column in parse_columns(() if columns is None else columns)
+    ]
     options = asked.part(ReadOptions)
-    wanted = [Wanted(name, (column,), is_output=True) for name, column in pairs]
-    records = read_records(asked.data, wanted, options, dt=options.dt, keep_invalid=True)
+    items = as_list(asked.data)
+    if len(items) != 1:
+        raise InputError(f"read takes one file or table, not {len(items)}")
+    records = read_records(items[0], wanted, options, Delivery(dt=options.dt, keep_invalid=True))
     found = records[0].columns
-    names = [(pairs[i][0] if pairs else "") or column.name for i, column in enumerate(found)]
-    values = records[0].outputs if len(records) == 1 else np.vstack([record.outputs for record in records])
-    frame = pd.DataFrame(values, columns=names, copy=False)
+    names = [column.name for column in found]
+    names[: len(wanted)] = [signal.name or name for signal, name in zip(wanted, names, strict=False)]
+    parts = [np.hstack([each.inputs, each.outputs]) if each.outputs.size else each.inputs for each in records]
+    frame = pd.DataFrame(parts[0] if len(parts) == 1 else np.vstack(parts), columns=names, copy=False)
     if records[0].time is not None and "time" not in names:
         frame.insert(0, "time", np.concatenate([record.time for record in records if record.time is not None]))
     frame.attrs["units"] = {name: column.unit for name, column in zip(names, found, strict=True)}

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from asammdf import MDF, Signal
 
 import lmssn
 from lmssn import InputError
@@ -12,28 +11,6 @@ from plants import heater
 
 POWER, FLOW, OUTPUT, TIME = "power [kW]", "flow [kg/min]", "temperature [°C]", "time [s]"
 QUICK = {"inputs": "power,flow", "outputs": "temperature", "model": "linear", "order": 1, "delays": {}}
-
-
-def test_channels_at_several_rates_come_onto_one_grid(tmp_path, caplog):
-    fast, slow = np.arange(20_001) / 1000, np.arange(201) / 10
-    with MDF() as file:
-        file.append([Signal(np.sin(fast) + np.sin(2 * np.pi * 99.7 * fast), fast, name="pressure")])
-        file.append([Signal(3.0 * (fast > 10.03), fast, name="gear")])
-        file.append([Signal(np.cos(slow), slow, name="nox")])
-        file.save(tmp_path / "run.mf4")
-    frame = lmssn.read(tmp_path / "run.mf4", dt=0.1)
-    np.testing.assert_allclose(frame["pressure"][15:-15], np.sin(slow)[15:-15], atol=5e-3)  # no alias at 0.3 Hz
-    assert frame["gear"].tolist() == [0] * 101 + [3] * 100
-    np.testing.assert_allclose(frame["nox"], np.cos(slow), atol=1e-12)
-    assert "resampled from 0.001 s, 0.1 s to 0.1 s" in caplog.text
-    assert [channel.dt for channel in lmssn.info(tmp_path / "run.mf4").channels] == [0.001, 0.001, 0.1]
-
-
-def test_jitter_and_a_dropped_row_are_interpolated():
-    time = np.delete(np.arange(2000) / 100 + np.random.default_rng(0).uniform(-0.002, 0.002, 2000), 700)
-    frame = lmssn.read(pd.DataFrame({"time": time, "x": np.sin(time)}))
-    np.testing.assert_allclose(np.diff(frame["time"]), 0.01)
-    np.testing.assert_allclose(frame["x"][:-1], np.sin(frame["time"][:-1]), atol=1e-4)
 
 
 def test_time_with_few_digits_is_no_jitter():

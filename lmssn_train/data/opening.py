@@ -55,8 +55,6 @@ def opened(data: Any, options: ReadOptions, number: int = 1) -> Iterator[tuple[S
     is_file = isinstance(data, str | os.PathLike)
     path, rows = split_range(data) if is_file else (None, slice(None))
     label = str(path or f"record {number}")
-    if options.decimal not in (None, ".", ","):
-        raise InputError("--decimal must be . or ,")
     try:
         with closing(_open_file(path, options) if path else _wrap(data, label, options)) as source:
             yield source, rows

@@ -4,11 +4,14 @@ import difflib
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from pydantic import ConfigDict, PositiveFloat, PositiveInt, with_config
 
 from lmssn_codegen.arrays import Array
@@ -17,6 +20,7 @@ from lmssn_codegen.errors import InputError
 from lmssn_train.data import units
 
 _help = partial(Help, topic="Reading data")
+_COUNTED = re.compile(r"(.+)#([1-9][0-9]*)")
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
@@ -32,6 +36,21 @@ class ReadOptions:
     ] = None
     sheet: Annotated[str | None, _help("The sheet of a workbook.", "NAME")] = None
     fill_gaps: Annotated[bool, _help("Hold an input through a short gap; start a new record after a long one.")] = False
+    valid: Annotated[
+        Mapping[str, tuple[float | None, float | None]] | None,
+        _help("Values outside are missing, and all inside are kept. Either end may be left out.", "SIGNAL=LOW:HIGH"),
+    ] = None
+    dbc: Annotated[
+        Sequence[str | Path] | str | Path | None,
+        _help("A database that decodes CAN frames in an MDF file.", "FILE"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError("--decimal must be . or ,")
+        for name, (low, high) in (self.valid or {}).items():
+            if low is not None and high is not None and low > high:
+                raise InputError(f"--valid {name}: the lower end is above the upper end")
 
 
 @dataclass(frozen=True)
@@ -39,6 +58,7 @@ class Column:
     name: str
     unit: str = ""
     heading: str = ""  # as the file has it
+    plain_name: str = ""  # if `name` has more to it, to tell the column from others
 
     @classmethod
     def parse(cls, heading: str, unit: str = "") -> "Column":
@@ -55,9 +75,19 @@ class Column:
 @dataclass(frozen=True)
 class Channel:
     column: Column
-    values: Array  # float64, NaN where missing
+    values: Array  # float64, NaN where a cell is empty or a sample invalid
     time: Array | None  # seconds; channels on one clock share the array
     where: Callable[[int], str]  # names a row for an error message
+    invalid: Array | None = None  # true where the file itself marks a sample as not valid
+
+    def rows(self, kept: Array | slice, time: Array | None) -> "Channel":
+        """Some of the rows, with their times. They keep their names."""
+
+        def where(row: int) -> str:
+            return self.where(int(np.arange(len(self.values))[kept][row]))
+
+        invalid = None if self.invalid is None else self.invalid[kept]
+        return Channel(self.column, self.values[kept], time, where, invalid)
 
 
 class Source(ABC):
@@ -66,7 +96,7 @@ class Source(ABC):
     label: str
     columns: Sequence[Column]
     has_header = True
-    has_rows = True  # whether all channels come in common rows
+    has_rows = True  # whether all channels come in common rows, on one clock
 
     @abstractmethod
     def channels(self, indices: Sequence[int]) -> list[Channel]:
@@ -80,18 +110,36 @@ class Source(ABC):
         """Release the file."""
 
     def matches(self, wanted: str) -> list[int]:
-        """The columns that a name selects, by the strictest rule that selects any."""
+        """The columns that a name selects, by the strictest rule that selects any. `speed#2` is the second `speed`."""
         loose, parsed = fold(wanted), Column.parse(wanted)
-        rules: list[Callable[[Column], bool]] = [
-            lambda column: wanted in (column.name, column.heading),
-            lambda column: loose in (fold(column.name), fold(column.heading)),
-            lambda column: fold(column.name) == fold(parsed.name) and units.same(column.unit, parsed.unit),
-            lambda column: fold(column.name).endswith(f".{loose}") and not loose.isdigit(),
-        ]
-        for rule in rules:
-            if found := [i for i, column in enumerate(self.columns) if rule(column)]:
-                return found
-        return [int(loose) - 1] if loose.isdecimal() and 1 <= int(loose) <= len(self.columns) else []
+        if alike := self._by_name.get(loose):
+            return [i for i in alike if wanted in (self.columns[i].name, self.columns[i].heading)] or alike
+        namesakes = self._by_name.get(fold(parsed.name), [])
+        if in_unit := [i for i in namesakes if units.same(self.columns[i].unit, parsed.unit)]:
+            return in_unit
+        if loose.isdecimal():
+            return [int(loose) - 1] if 1 <= int(loose) <= len(self.columns) else []
+        if counted := _COUNTED.fullmatch(wanted):
+            return self.matches(counted[1])[int(counted[2]) - 1 : int(counted[2])]
+        return [i for i, column in enumerate(self.columns) if fold(column.name).endswith(f".{loose}")]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for i, column in enumerate(self.columns):
+            for name in {fold(column.name), fold(column.heading or column.name)}:
+                found[name].append(i)
+        return dict(found)
+
+    def distinct(self, index: int) -> Column:
+        """A column under a name that selects it alone, so that a model finds it again."""
+        column = self.columns[index]
+        namesakes = self.matches(column.name)
+        if len(namesakes) < 2:
+            return column
+        if self.matches(column.heading) == [index]:
+            return replace(column, name=column.heading, plain_name=column.name)
+        return replace(column, name=f"{column.name}#{namesakes.index(index) + 1}", plain_name=column.name)
 
     def find(self, wanted: str, hint: str = "") -> int:
         found = self.matches(wanted)
@@ -105,7 +153,7 @@ class Source(ABC):
             raise InputError(f"{self.label} has no header, so {numbered} and none is {wanted!r}{hint}")
         names = {fold(column.name): column.name for column in self.columns}
         near = difflib.get_close_matches(fold(wanted), names, n=1) or [n for n in names if fold(wanted) in n]
-        listed = ", ".join(list(names.values())[:12]) + ", ..." * (len(names) > 12)
+        listed = ", ".join([*names.values()][:12] + (["..."] if len(names) > 12 else []))
         advice = f"did you mean {names[near[0]]!r}?" if near else f"it has {listed}"
         raise InputError(f"{self.label} has no column {wanted!r}; {advice}{hint}")
 

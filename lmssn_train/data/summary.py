@@ -59,7 +59,7 @@ def _describe_all(source: Source, indices: list[int]) -> list[ChannelInfo]:
 def _describe(index: int, channel: Channel, label: str) -> ChannelInfo:
     values = channel.values
     finite = values[np.isfinite(values)]
-    clock = timing.analyse(channel, label) if channel.time is not None and len(values) > 1 else None
+    clock = timing.Clock.of(np.unique(channel.time)) if channel.time is not None and len(values) > 1 else None
     remarks = {
         "irregular time": clock and not clock.regular,
         "constant": len(finite) and finite.min() == finite.max(),
