@@ -5,13 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from lmssn import Model
-from lmssn_train.families import cells
-from lmssn_train.families.recurrent import Layer
+from lmssn_train.families.recurrent import Layer, Recurrent, shapes
 from lmssn_train.identify.lmssn.structure import skeleton
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.model import region
 from lmssn_train.model.identified import InputStatistics, Stage
-from lmssn_train.model.ranges import unbounded
 from lmssn_train.model.signals import Signal
 
 
@@ -45,13 +43,12 @@ def random_network(kind, units, head=(), *, n_inputs=6, n_outputs=1, cell=(), ac
     random, layers, width = np.random.default_rng(seed), [], n_inputs
     plan = [(kind, [*cell, each], activation) for each in units] + [("dense", [each], activation) for each in head]
     for name, sizes, function in [*plan, ("dense", [n_outputs], "linear")]:
-        maps = (random.uniform(-1.5, 1.5, shape) / np.sqrt(shape[1]) for shape in cells.shapes(name, width, sizes))
+        maps = (random.uniform(-1.5, 1.5, shape) / np.sqrt(shape[1]) for shape in shapes(name, width, sizes))
         layers.append(Layer(name, tuple(maps), function))
         width = sizes[-1]
-    network = unbounded(layers)
     inputs = [signal(f"u{i + 1}", random) for i in range(n_inputs)]
     outputs = [signal(f"y{i + 1}", random) for i in range(n_outputs)]
-    return as_model(replace(network, limits=network.limits.clip(-4, 4)), inputs, outputs)
+    return as_model(Recurrent.of(layers, reach=4), inputs, outputs)
 
 
 def as_model(dynamics, inputs, outputs):

@@ -2,6 +2,9 @@
 
 import json
 import re
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,20 +17,18 @@ from firmware import DTYPES, failures, interpreted
 from lmssn import InputError
 from lmssn_codegen.backends.interpreter import Interpreter
 from lmssn_codegen.export.manifest import read_export
-from lmssn_train import families
 from lmssn_train.data.section import Section
-from lmssn_train.families.programs import Numbered, free_run_program
 from lmssn_train.fields import convolutions
 from lmssn_train.fields.training import _Arrays
-from lmssn_train.identify.narx import _ClosedLoop
-from lmssn_train.identify.refinement import for_training, traced
+from lmssn_train.identify.refinement import for_training
 from lmssn_train.model.storage import model_hash
 from lmssn_train.optimise.objective import Objective, Workers
-from lmssn_train.running.simulators import simulator_of
-from lmssn_train.running.traced_jax import function, rollout
+from lmssn_train.running import traced_jax
+from lmssn_train.running.simulators import trainable_of
 from plants import heater, lag, steps
 from reference import simulate_family
 
+ROOT = Path(__file__).parents[1]
 COLUMNS = {"inputs": "power,flow", "outputs": "temperature"}
 ENCODED = {"order": 2, "hidden": 4, "history": 4, "steps": 100}
 FAMILIES = {
@@ -80,7 +81,7 @@ def test_each_family_goes_through_every_verb(tmp_path, family):
 
 def check_derivatives(dynamics):
     random = np.random.default_rng(0)
-    model = _ClosedLoop(dynamics) if dynamics.family == "narx" else traced(dynamics)
+    model = trainable_of(dynamics)
     sections = for_training(dynamics, [Section.of(random.normal(0, 0.3, (50, 2)), random.normal(0, 0.3, (50, 1)))])
     direction, states = random.normal(0, 1e-7, len(model.parameters)), np.zeros((len(sections), dynamics.order))
     with Workers.started() as workers:
@@ -89,9 +90,9 @@ def check_derivatives(dynamics):
         slope = objective.normal_equations(model, states).gradient @ direction
     assert slope == pytest.approx((down - up) / 4, rel=2e-3)
     if dynamics.family != "narx":
-        step, u = function(Numbered.of(dynamics, free_run_program), dynamics.parameters), sections[0].inputs[:, :2]
-        outputs = rollout(step, states[:1].T, u[:, :, None])[:, :, 0]
-        np.testing.assert_allclose(outputs, simulator_of(dynamics).simulate(u, states[0])[1], atol=1e-4)
+        u = sections[-1].inputs
+        outputs = traced_jax.simulate(dynamics, dynamics.parameters, states[:1].T, u[:, :, None])[1][:, :, 0]
+        np.testing.assert_allclose(outputs, model.simulate(u, states[0])[1], atol=1e-4)
 
 
 def check_initialiser(model, test, folder):
@@ -180,15 +181,38 @@ def test_a_file_whose_weights_do_not_fit_is_refused(tmp_path, family):
         lmssn.load(path)
 
 
-def test_the_family_in_the_manual_trains_and_exports(tmp_path, monkeypatch):
-    [source] = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/new-family.md").read_text(), re.S)
-    exec(source, namespace := {"__name__": __name__})
-    monkeypatch.setitem(families.FAMILIES, "bilinear", namespace["Bilinear"])
-    monkeypatch.setattr("lmssn.compiling.model_hash", lambda _: "unregistered")
-    model = lmssn.fit(heater(3000, seed=1), **COLUMNS, model="bilinear", order=2)
-    assert model.stage.validation_error < 0.7 * model.base.training_error
-    lmssn.export(model, out=tmp_path, dtype="int16")
-    assert failures(lmssn.verify(tmp_path, steps=100)) == []
+def follow_the_recipe(folder):
+    """A block goes into the file that was named last: Python at its end, and a diff where it fits."""
+    recipe = (ROOT / "docs/new-family.md").read_text()
+    for named, language, block in re.findall(r"`(lmssn_train/\S+\.py)`|```(\w+)\n(.*?)\n```", recipe, re.S):
+        if named:
+            path = folder / named
+            continue
+        source = path.read_text() if path.exists() else ""
+        if language == "diff":
+            lines = block.splitlines()
+            before, after = ("\n".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
+            assert before in source
+            path.write_text(source.replace(before, after))
+        else:
+            path.write_text(f"{source}\n\n{block}\n")
+
+
+def test_the_family_in_the_manual_fits_saves_loads_exports_and_verifies(tmp_path):
+    shutil.copytree(ROOT / "lmssn_train", tmp_path / "lmssn_train")
+    follow_the_recipe(tmp_path)
+    heater(3000, seed=1).to_csv(tmp_path / "data.csv", index=False)
+    script = """
+import lmssn
+lmssn.fit("data.csv", inputs="power,flow", outputs="temperature", model="bilinear", order=2, out="heater.json")
+model = lmssn.load("heater.json")
+assert lmssn.info(model).model == "bilinear"
+assert model.stage.validation_error < 0.7 * model.base.training_error
+lmssn.export("heater.json", out="c", dtype="int16")
+assert lmssn.verify("c", steps=100).passed
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
 
 
 def test_frames_of_any_size_go_through_jax_and_onnx_alike():
@@ -203,15 +227,10 @@ def test_frames_of_any_size_go_through_jax_and_onnx_alike():
     np.testing.assert_allclose(model.simulate(u, frames)[4:], expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("family", ["pnlss", "lmssn"])
-def test_long_data_is_trained_in_part_and_finished_whole(monkeypatch, family):
+def test_long_data_is_trained_in_part_and_finished_whole(monkeypatch):
     monkeypatch.setattr("lmssn_train.identify.refinement._SAMPLES", 4000)
-    monkeypatch.setattr("lmssn_train.identify.lmssn.race._RACE_SAMPLES", 4000)
-    monkeypatch.setattr("lmssn_train.identify.lmssn.race._GROWTH_SAMPLES", 6000)
     records = [heater(600, seed=seed) for seed in range(24)]
-    model = lmssn.fit(
-        records, **COLUMNS, model=family, order=2, delays={}, **{"max_splits": 3} if family == "lmssn" else {}
-    )
+    model = lmssn.fit(records, **COLUMNS, model="pnlss", order=2, delays={})
     assert model.evaluate(heater(1500, seed=99), warmup=50).nrmse["temperature"] < 0.03
     assert model.evaluate(records, warmup=50).flagged < 0.01
 

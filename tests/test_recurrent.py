@@ -11,12 +11,12 @@ import reference
 from firmware import DTYPES, failures, interpreted
 from lmssn import InputError
 from lmssn_train.data.section import Section
-from lmssn_train.identify.recurrent import training
-from lmssn_train.identify.recurrent.unrolled import run
-from lmssn_train.identify.recurrent.windows import Windows
+from lmssn_train.identify.refinement import Refinement
 from lmssn_train.model.signals import standardised
 from lmssn_train.model.storage import model_hash
 from lmssn_train.optimise.objective import Objective, Workers
+from lmssn_train.optimise.windows import Windows
+from lmssn_train.running import traced_jax
 from lmssn_train.running.traced import Traced
 from plants import heater
 from random_models import random_network
@@ -35,11 +35,11 @@ CELLS = {
 @pytest.mark.parametrize("cell", CELLS)
 def test_the_program_and_jax_follow_the_equations(cell):
     model = CELLS[cell]()
-    inputs, layers = model.typical_inputs(100), model.dynamics.layers
+    inputs = model.typical_inputs(100)
     expected = reference.simulate_network(model, inputs)
     np.testing.assert_allclose(model.simulate(inputs).outputs, expected, rtol=1e-11, atol=1e-11)
-    weights, u = [layer.maps for layer in layers], standardised(inputs, model.inputs)[None]
-    outputs = run(layers, weights, np.zeros((1, model.order)), u)[1][0]
+    u = standardised(inputs, model.inputs)[:, :, None]
+    outputs = traced_jax.simulate(model.dynamics, model.dynamics.parameters, np.zeros((model.order, 1)), u)[1][:, :, 0]
     np.testing.assert_allclose(outputs, standardised(expected, model.outputs), atol=1e-5)
 
 
@@ -73,11 +73,14 @@ def test_the_gradient_for_levenberg_marquardt_matches_finite_differences(cell):
 def test_sequences_score_each_sample_once_and_never_cross_records():
     lengths = [100, 7, 33]
     records = [Section.of(np.full((n, 1), i), np.arange(n)[:, None] + 1000.0 * i) for i, n in enumerate(lengths)]
-    windows = Windows.of(records, 16, 5, 5)
-    assert not np.ptp(windows.inputs, axis=1).any()
-    assert windows.outputs[windows.weights > 0].tolist() == [*range(5, 100), *range(1001, 1007), *range(2005, 2033)]
-    follows = windows.successor < len(windows.inputs)
-    assert np.array_equal(windows.outputs[windows.successor[follows], 0], windows.outputs[follows, 16])
+    windows = Windows.consecutive(records, 16, 5)
+    inputs, outputs, weights = (each[:, 0].T for each in windows.samples(np.arange(len(windows.first)), 21))
+    assert not np.ptp(inputs, axis=1).any()
+    assert outputs[weights > 0].tolist() == [*range(5, 100), *range(1001, 1007), *range(2005, 2033)]
+    successors = windows.successors(16)
+    follows = successors < len(inputs)
+    assert np.count_nonzero(~follows) == len(lengths)
+    assert np.array_equal(outputs[successors[follows], 0], outputs[follows, 16])
 
 
 @pytest.mark.parametrize(
@@ -106,14 +109,14 @@ def test_a_seed_repeats_and_ctrl_c_and_the_time_limit_leave_a_model(monkeypatch)
     def fit(**options):
         return lmssn.fit(heater(3000, seed=1), **COLUMNS, model="gru", order=2, steps=80, **options)
 
-    monkeypatch.setattr(training, "finish", lambda *_: None)
+    monkeypatch.setattr(Refinement, "run", lambda *_: None)
     assert model_hash(fit()) == model_hash(fit()) != model_hash(fit(seed=1))
     assert fit(time_limit=1e-3).provenance["stopped"] == "time limit"
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(training, "finish", interrupt)
+    monkeypatch.setattr(Refinement, "run", interrupt)
     assert fit().provenance["stopped"] == "interrupted"
 
 

@@ -1,4 +1,4 @@
-"""The register of model families. docs/architecture.md shows how to add one."""
+"""The register of model families. docs/new-family.md shows how to add one."""
 
 from typing import Annotated, get_args
 

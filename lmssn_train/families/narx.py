@@ -12,6 +12,7 @@ from lmssn_codegen.arrays import Array, Matrix
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train.families.family import Family
 from lmssn_train.families.lmssn import Lmssn, Network, Partition
+from lmssn_train.families.lmssn_equations import equations
 
 _OPTIONS = ("partition", "max_parameters", "max_splits")
 
@@ -53,25 +54,25 @@ class Narx(Family):
     @property
     def sources(self) -> Array:
         """Where in [x, u, y] each next state comes from."""
-        past_y, order, signals = self.output_lags * self.n_outputs, self.order, self.order + self.n_inputs
-        of_y = np.r_[signals : signals + self.n_outputs, :past_y][:past_y]
-        return np.append(of_y, np.r_[order:signals, past_y:order][: order - past_y])
+        past_y, past_u = np.split(np.arange(self.order), [self.output_lags * self.n_outputs])
+        u = self.order + np.arange(self.n_inputs)
+        y = self.order + self.n_inputs + np.arange(self.n_outputs)
+        return np.concatenate([np.append(y, past_y)[: len(past_y)], np.append(u, past_u)[: len(past_u)]])
 
     def step(self, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
-        from lmssn_train.families.lmssn_equations import equations
-
         y = builder.concatenate(equations(self.static, builder, builder.concatenate([x, u])))
-        builder.section = "State equation"
+        builder.begin("State equation", "x(k+1) = the past outputs and inputs, each one sample older")
         return builder.concatenate([x, u, y])[self.sources], y
 
     def closed_loop(self) -> Lmssn:
         """The same as an LMSSN, in which a network gives both its output and the state that holds that next."""
-        fed_back, signals = self.n_outputs * (self.output_lags > 0), self.order + self.n_inputs
+        fed_back = self.n_outputs if self.output_lags else 0
+        signals = self.order + self.n_inputs
         networks = []
         for i, network in enumerate(self.networks):
-            equations = (i, self.order + i) if fed_back else (self.order + i,)
-            local_models = network.local_models.repeat(len(equations), axis=1)
-            networks.append(replace(network, equations=equations, local_models=local_models))
+            computed = (i, self.order + i) if fed_back else (self.order + i,)
+            local_models = network.local_models.repeat(len(computed), axis=1)
+            networks.append(replace(network, equations=computed, local_models=local_models))
         rows = np.eye(signals + 1)[self.sources[fed_back:]]
         shift = Network(tuple(range(fed_back, self.order)), rows[None], (), tuple(range(signals)))
         return Lmssn((*networks, shift), self.limits, self.partition)
@@ -83,7 +84,7 @@ class Narx(Family):
 
     def check_weights(self) -> None:
         self.static.check_weights()
-        if self.limits.ndim != 2 or [network.equations for network in self.networks] != [*zip(range(self.n_outputs))]:
+        if self.limits.ndim != 2 or any(network.equations != (i,) for i, network in enumerate(self.networks)):
             raise ValueError("each output needs exactly one network, and the states need limits")
         if self.order != self.output_lags * self.n_outputs + self.input_lags * self.n_inputs:
             raise ValueError("the lags do not match the order")

@@ -1,12 +1,9 @@
 """A family's equations as programs in standardised units, with saturated states and no other guard."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.program import Port, Program
 from lmssn_train.families.family import Family
@@ -19,8 +16,10 @@ def free_run_program(dynamics: Family) -> Program:
     return _stepping(dynamics, dynamics.n_inputs, dynamics.step)
 
 
-def prediction_program(dynamics: Family) -> Program:
-    """Its inputs are the model's, then the measured outputs, then 1 for each of those that is valid."""
+def training_program(dynamics: Family) -> Program:
+    """With a noise model, the inputs are followed by the measured outputs, and by 1 for each of those that is valid."""
+    if not dynamics.predicts:
+        return free_run_program(dynamics)
     inputs, outputs = dynamics.n_inputs, dynamics.n_outputs
 
     def step(builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
@@ -36,29 +35,14 @@ def encoder_program(dynamics: Family) -> Program:
     return builder.finish(state, [_PORT] * len(state), None)
 
 
+def equation_nodes(program: Program) -> list[int]:
+    """The node of the next state, if there is one, and that of the output."""
+    return [*(state.next for state in program.states), *program.output_nodes]
+
+
 def _stepping(dynamics: Family, inputs: int, step: Callable[[Builder, Value, Value], tuple[Value, Value]]) -> Program:
     builder = Builder([_PORT] * inputs)
     stored = builder.state("x", "", np.zeros(dynamics.order), dynamics.limits)
     following, y = step(builder, stored.clamp(*map(builder.constant, dynamics.limits)), builder.input)
     builder.update(stored, following)
     return builder.finish(y, [_PORT] * len(y), None)
-
-
-@dataclass(frozen=True)
-class Numbered:
-    """A program whose affine maps hold the numbers of a model's parameters, from 1. The number 0 stands for zero."""
-
-    program: Program
-    maps: dict[int, Array]  # per affine node: those of its weights, with those of its offsets as the last column
-
-    @classmethod
-    def of(cls, dynamics: Any, trace: Trace) -> "Numbered":
-        program = trace(dynamics.with_parameters(np.arange(1.0, dynamics.n_parameters + 1)))
-        affine = ((i, node) for i, node in enumerate(program.nodes) if node.op == "affine")
-        maps = {i: np.column_stack([program.nodes[arg].value for arg in node.args[:2]]) for i, node in affine}
-        return cls(program, {i: numbers.astype(int) for i, numbers in maps.items()})
-
-    @property
-    def results(self) -> list[int]:
-        """The nodes of the next state, if there is one, and of the output."""
-        return [*(state.next for state in self.program.states), *self.program.output_nodes]

@@ -1,18 +1,10 @@
 """The state-space neural network: a linear model, with a tanh network beside each of its two equations."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal
 
-from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.builder import Builder, Value
-from lmssn_train.families.weighted import LinearStart, Weighted, widened
-
-if TYPE_CHECKING:
-    from lmssn_train.identify.options import FitOptions
-
-HIDDEN = (16,)
-_STARTS = 3
+from lmssn_train.families.weighted import Weighted
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,25 +15,8 @@ class Ssnn(Weighted):
 
     family: Literal["ssnn"] = "ssnn"
 
-    @classmethod
-    def starts(cls, linear: LinearStart, options: "FitOptions") -> Iterator[Self]:
-        return (cls.of(linear, first_weights(linear, options.hidden or HIDDEN)) for _ in range(_STARTS))
-
     def step(self, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
-        builder.section = "Output equation"
-        y = network(self, builder, "output", x, u)
-        builder.section = "State equation"
-        return x + network(self, builder, "state", x, u), y
-
-
-def network(model: Weighted, builder: Builder, name: str, *parts: Value, shift: Value | None = None) -> Value:
-    """A tanh network with a linear term."""
-    return model.map(builder, name, *parts, model.hidden(builder, name, *parts, shift=shift))
-
-
-def first_weights(linear: LinearStart, hidden: tuple[int, ...]) -> dict[str, Array]:
-    """With these, the network equals the linear model."""
-    weights = {"state": widened(linear.change, hidden[-1]), "output": widened(linear.output, hidden[-1])}
-    for name in ("state", "output"):
-        weights |= linear.hidden_layers(name, linear.signals, hidden)
-    return weights
+        builder.begin("Output equation", "y = output * [x, u, g(x, u), 1], where g is a tanh network")
+        y = self.network(builder, "output", x, u)
+        builder.begin("State equation", "x(k+1) = x + state * [x, u, f(x, u), 1], where f is a tanh network")
+        return x + self.network(builder, "state", x, u), y

@@ -1,9 +1,9 @@
 """The deep subspace encoder (SUBNET): a state-space neural network whose first state comes from an encoder."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -13,13 +13,6 @@ from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train import limits
 from lmssn_train.families.encoded import OPTIONS, Encoded
 from lmssn_train.families.family import Innovation
-from lmssn_train.families.ssnn import HIDDEN, first_weights, network
-from lmssn_train.families.weighted import LinearStart
-
-if TYPE_CHECKING:
-    from lmssn_train.identify.options import FitOptions
-
-_SLOWEST_LOGARITHM = 0.05  # the size of a pole below which the linear model has no useful form in continuous time
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,19 +28,6 @@ class Subnet(Encoded):
     substeps: Annotated[int, Field(ge=1, le=limits.SUBSTEPS)] = 1
     family: Literal["subnet"] = "subnet"
 
-    @classmethod
-    def starts(cls, linear: LinearStart, options: "FitOptions") -> Iterator[Self]:
-        hidden, pace = options.hidden or HIDDEN, None
-        if options.continuous:
-            rates = _rates(linear.change)
-            signals = np.column_stack([linear.states, linear.inputs, np.ones(len(linear.inputs))])
-            pace = float(np.clip(np.std(signals @ rates.T), 1e-3, 1))  # so that f is of size 1, as x is
-            linear = replace(linear, change=rates / pace)
-        weights = first_weights(linear, hidden)
-        if options.innovation:
-            weights["noise"] = np.zeros((linear.order + hidden[0], len(linear.output)))
-        yield cls.with_encoder(linear, options, weights, pace=pace)
-
     @property
     def predicts(self) -> bool:
         return "noise" in self.weights
@@ -56,17 +36,19 @@ class Subnet(Encoded):
         return self.predict(builder, x, u, None)
 
     def predict(self, builder: Builder, x: Value, u: Value, innovation: Innovation | None) -> tuple[Value, Value]:
-        builder.section = "Output equation"
-        y = network(self, builder, "output", x, u)
+        builder.begin("Output equation", "y = output * [x, u, g(x, u), 1], where g is a tanh network")
+        y = self.network(builder, "output", x, u)
         noise = self.map(builder, "noise", innovation(y)) if innovation else None
-        builder.section = "State equation"
+        change = "x(k+1) - x" if self.pace is None else "dx/dt, which RK4 integrates,"
+        builder.begin("State equation", f"{change} = state * [x, u, f(x, u), 1], where f is a tanh network")
 
         def f(x: Value) -> Value:
             if noise is None:
-                return network(self, builder, "state", x, u)
-            return network(self, builder, "state", x, u, shift=noise[len(x) :]) + noise[: len(x)]
+                return self.network(builder, "state", x, u)
+            return self.network(builder, "state", x, u, shift=noise[len(x) :]) + noise[: len(x)]
 
-        if (pace := self.pace) is None:
+        pace = self.pace
+        if pace is None:
             return x + f(x), y
         low, high = map(builder.constant, self.limits, ("stage_min", "stage_max"))
         for substep in range(self.substeps):
@@ -80,7 +62,8 @@ class Subnet(Encoded):
     def stretched(self, factor: float) -> Self:
         """A model in continuous time, at `factor` times its sample time. Its encoder interpolates the past."""
         assert self.pace is not None
-        substeps, history = math.ceil(factor * self.substeps - 1e-9), math.ceil(self.history / factor - 1e-9)
+        substeps = math.ceil(factor * self.substeps - 1e-9)
+        history = math.ceil(self.history / factor - 1e-9)
         limits.check("steps of RK4 in one sample", substeps, limits.SUBSTEPS)
         limits.check("samples that the encoder reads", history, limits.HISTORY)
         times, new_times = np.arange(-self.history, 0), np.arange(-history, 0) * factor
@@ -100,24 +83,16 @@ class Subnet(Encoded):
         return replace(self, weights=weights, history=history, pace=pace, substeps=substeps)
 
     def describe(self, outputs: Sequence[str]) -> str:
-        forms = ", continuous time" * (self.pace is not None) + ", innovation form" * self.predicts
         hidden = ", ".join(map(str, self.hidden_sizes("state")))
-        return f"Hidden units: {hidden}; encoder of {self.history} past samples{forms}"
+        text = f"Hidden units: {hidden}; encoder of {self.history} past samples"
+        if self.pace is not None:
+            text += ", continuous time"
+        if self.predicts:
+            text += ", innovation form"
+        return text
 
 
 def _overlaps(starts: Array, length: float, other_starts: Array, other_length: float) -> Array:
     """The share of each interval that each of the other intervals covers."""
     ends = np.minimum.outer(starts + length, other_starts + other_length)
     return (ends - np.maximum.outer(starts, other_starts)).clip(0) / length
-
-
-def _rates(change: Array) -> Array:
-    """The linear state equation in continuous time, with the sample as its unit."""
-    from scipy.linalg import logm
-
-    order, size = change.shape
-    joint = np.eye(size) + np.pad(change, ((0, size - order), (0, 0)))
-    poles = np.linalg.eigvals(joint[:order, :order])
-    if (np.abs(poles) < _SLOWEST_LOGARITHM).any() or (np.abs(np.angle(poles)) > 2).any():
-        return change  # RK4 could not follow such a pole
-    return np.real(logm(joint))[:order]

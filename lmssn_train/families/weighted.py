@@ -1,6 +1,6 @@
 """Families that are a fixed set of weight matrices. They state their equations, and get their training for free."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -8,69 +8,86 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array, Matrix
 from lmssn_codegen.ir.builder import Builder, Value
+from lmssn_codegen.ir.program import Program
 from lmssn_train import limits
 from lmssn_train.families.family import Family
-from lmssn_train.families.programs import encoder_program, free_run_program, prediction_program
-
-if TYPE_CHECKING:
-    from lmssn_train.identify.options import FitOptions
+from lmssn_train.families.programs import encoder_program, training_program
 
 UNBOUNDED = 1e3  # the limit of a state in training
 
 
-@dataclass(frozen=True)
-class LinearStart:
-    """The best linear approximation, with states of zero mean and unit variance."""
+class Parametric(Family):
+    """Its parameters are named matrices, one after the other, in which a last column beyond the operands holds offsets.
 
-    change: Array  # [A - I, B, o]
-    output: Array  # [C, D, p]
-    inputs: Array  # a run of it on training data ...
-    states: Array  # ... with the state before each step
-    random: np.random.Generator
+    Training differentiates the step program, so `step` passes each matrix through `map` and does no more with it.
+    """
+
+    if TYPE_CHECKING:  # a field or a property
+
+        @property
+        def weights(self) -> dict[str, Array]: ...
+
+    def with_weights(self, weights: dict[str, Array]) -> Self:
+        raise NotImplementedError
 
     @property
-    def order(self) -> int:
-        return len(self.change)
+    def n_parameters(self) -> int:
+        return sum(matrix.size for matrix in self.weights.values())
 
     @property
-    def signals(self) -> int:
-        """The states and the inputs."""
-        return self.change.shape[1] - 1
+    def parameters(self) -> Array:
+        return np.concatenate([matrix.ravel() for matrix in self.weights.values()])
 
-    def hidden_layers(self, name: str, inputs: int, sizes: Sequence[int]) -> dict[str, Array]:
-        """Random weights that put most of the data on the bend of a tanh."""
-        shapes = zip(sizes, [inputs, *sizes], strict=False)
-        return {
-            f"{name}_hidden{layer}": np.column_stack(
-                [self.random.normal(0, 0.7 / np.sqrt(columns), (rows, columns)), self.random.normal(0, 0.7, rows)]
-            )
-            for layer, (rows, columns) in enumerate(shapes, 1)
-        }
+    @property
+    def positions(self) -> dict[str, Array]:
+        """Where each weight is in `parameters`."""
+        positions, first = {}, 0
+        for name, matrix in self.weights.items():
+            positions[name] = first + np.arange(matrix.size).reshape(matrix.shape)
+            first += matrix.size
+        return positions
 
+    def with_parameters(self, parameters: Array) -> Self:
+        return self.with_weights({name: np.array(parameters[where], float) for name, where in self.positions.items()})
 
-def widened(matrix: Array, columns: int) -> Array:
-    """An affine map with that many further operands, which have no effect yet."""
-    return np.insert(matrix, [-1] * columns, 0, axis=1)
+    def positions_in(self, program: Program) -> dict[int, Array]:
+        """For each affine node of one of its programs, the positions of [weights, offsets]; -1 for no offsets."""
+        positions, found = self.positions, {}
+        for index, node in enumerate(program.nodes):
+            if node.op == "affine":
+                matrix, _, operand = (program.nodes[arg] for arg in node.args)
+                own = positions[matrix.name.removesuffix("_weights")]
+                found[index] = np.pad(own, ((0, 0), (0, operand.size + 1 - own.shape[1])), constant_values=-1)
+        return found
+
+    def map(self, builder: Builder, name: str, *parts: Value) -> Value:
+        """The affine map of the concatenated parts."""
+        x = builder.concatenate(parts) if len(parts) > 1 else parts[0]
+        matrix = self.weights.get(name, np.empty(0))
+        if matrix.ndim != 2 or matrix.shape[1] - len(x) not in (0, 1):
+            raise ValueError(f"the weights {name} are missing or do not fit")
+        offsets = matrix[:, -1] if matrix.shape[1] > len(x) else np.zeros(len(matrix))
+        return x.affine(matrix[:, : len(x)], offsets, name)
+
+    def check_weights(self) -> None:
+        limits.check("parameters", self.n_parameters, limits.NETWORK_PARAMETERS)
+        if self.limits.ndim != 2 or len(self.limits) != 2 or not (self.limits[0] < self.limits[1]).all():
+            raise ValueError("the state limits must be a lower and an upper row")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Weighted(Family):
-    """Training differentiates the step program, so `step` passes each weight through `map` and does no more with it."""
+class Weighted(Parametric):
+    """The model file holds the matrices under their names. "state" has a row per state, and "output" one per output."""
 
-    weights: dict[str, Matrix]  # a last column beyond the operands holds offsets; "output" gives y
+    weights: dict[str, Matrix]
     limits: Matrix  # (2, order)
     n_inputs: int
 
     @classmethod
-    def starts(cls, linear: LinearStart, options: "FitOptions") -> Iterator[Self]:
-        """The models to train. A later one is taken only if it does clearly better."""
-        raise NotImplementedError
-
-    @classmethod
-    def of(cls, linear: LinearStart, weights: dict[str, Array], **fields: object) -> Self:
-        """From first weights, of which "state" has a row per state."""
+    def of(cls, weights: dict[str, Array], n_inputs: int, **fields: object) -> Self:
+        """With the limits of training."""
         reach = np.full(len(weights["state"]), UNBOUNDED)
-        return cls(weights=weights, limits=np.array([-reach, reach]), n_inputs=linear.inputs.shape[1], **fields)
+        return cls(weights=weights, limits=np.array([-reach, reach]), n_inputs=n_inputs, **fields)
 
     @property
     def kind(self) -> str:
@@ -80,48 +97,34 @@ class Weighted(Family):
     def n_outputs(self) -> int:
         return len(self.weights.get("output", ()))
 
-    @property
-    def n_parameters(self) -> int:
-        return sum(each.size for each in self.weights.values())
-
-    @property
-    def parameters(self) -> Array:
-        return np.concatenate([each.ravel() for each in self.weights.values()])
-
-    def with_parameters(self, parameters: Array) -> Self:
-        pieces = np.split(np.array(parameters, float), np.cumsum([each.size for each in self.weights.values()]))
-        pairs = zip(self.weights.items(), pieces, strict=False)
-        return replace(self, weights={name: piece.reshape(each.shape) for (name, each), piece in pairs})
-
-    def map(self, builder: Builder, name: str, *parts: Value) -> Value:
-        """The affine map of the concatenated parts."""
-        x, weights = builder.concatenate(parts) if len(parts) > 1 else parts[0], self.weights.get(name, np.empty(0))
-        if weights.ndim != 2 or weights.shape[1] - len(x) not in (0, 1):
-            raise ValueError(f"the weights {name} are missing or do not fit")
-        return x.affine(weights[:, : len(x)], weights[:, len(x) :].sum(axis=1), name)
+    def with_weights(self, weights: dict[str, Array]) -> Self:
+        return replace(self, weights=weights)
 
     def hidden(self, builder: Builder, name: str, *parts: Value, shift: Value | None = None) -> Value:
-        """The last of the tanh layers that `LinearStart.hidden_layers` made. `shift` adds to the first one's sums."""
+        """The last of the tanh layers NAME_hidden1, NAME_hidden2, ... `shift` adds to the first one's sums."""
         sums = self.map(builder, f"{name}_hidden1", *parts)
-        x = (sums if shift is None else sums + shift).tanh()
+        x = (sums if shift is None else sums + shift).tanh().named(f"{name}_hidden1")
         for layer in range(2, len(self.hidden_sizes(name)) + 1):
-            x = self.map(builder, f"{name}_hidden{layer}", x).tanh()
+            x = self.map(builder, f"{name}_hidden{layer}", x).tanh().named(f"{name}_hidden{layer}")
         return x
 
+    def network(self, builder: Builder, name: str, *parts: Value, shift: Value | None = None) -> Value:
+        """A tanh network with a linear term."""
+        return self.map(builder, name, *parts, self.hidden(builder, name, *parts, shift=shift))
+
     def hidden_sizes(self, name: str) -> list[int]:
-        return [len(each) for key, each in self.weights.items() if key.startswith(f"{name}_hidden")]
+        return [len(matrix) for key, matrix in self.weights.items() if key.startswith(f"{name}_hidden")]
 
     def describe(self, outputs: Sequence[str]) -> str:
         return "Weights: " + ", ".join(f"{name} {len(each)} x {each.shape[1]}" for name, each in self.weights.items())
 
     def check_weights(self) -> None:
-        limits.check("parameters", self.n_parameters, limits.NETWORK_PARAMETERS)
+        super().check_weights()
         limits.check("inputs", self.n_inputs, limits.INPUTS)
-        if self.limits.ndim != 2 or len(self.limits) != 2 or not (self.limits[0] < self.limits[1]).all():
-            raise ValueError("the state limits must be a lower and an upper row")
-        if self.n_inputs < 1 or any(each.ndim != 2 for each in self.weights.values()):
+        if self.n_inputs < 1 or any(matrix.ndim != 2 for matrix in self.weights.values()):
             raise ValueError("a model needs inputs, and its weights rows")
-        program = (prediction_program if self.predicts else free_run_program)(self)
-        sizes = {program.nodes[program.states[0].next].size}
-        if sizes | {len(encoder_program(self).outputs) if self.window else self.order} != {self.order}:
+        step = training_program(self)
+        if step.nodes[step.states[0].next].size != self.order:
             raise ValueError("the weights do not fit the order")
+        if self.window and len(encoder_program(self).outputs) != self.order:
+            raise ValueError("the encoder does not fit the order")

@@ -1,23 +1,20 @@
-"""From a linear start to a trained model of a `Weighted` family."""
+"""From the best linear approximation to a trained model of a `Weighted` family."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import count
 from time import monotonic
-from typing import Any
 
 import numpy as np
 
-from lmssn_codegen.arrays import Array
 from lmssn_train import limits
-from lmssn_train.analysis.settling import is_sound
 from lmssn_train.data.training import SHORT_DATA, TrainingData
-from lmssn_train.families import FAMILIES
-from lmssn_train.families.ssnn import Ssnn
-from lmssn_train.families.weighted import LinearStart
-from lmssn_train.identify.job import Delays, Job, Outcome
+from lmssn_train.families.encoded import Encoded
+from lmssn_train.families.lmssn import Lmssn
+from lmssn_train.families.weighted import Weighted
+from lmssn_train.identify import first_weights
+from lmssn_train.identify.first_weights import LinearApproximation
+from lmssn_train.identify.job import Delays, Job, Outcome, neural_extra
 from lmssn_train.identify.lmssn.starts import WORTHWHILE, Starts
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.identify.refinement import Refinement
@@ -26,89 +23,77 @@ from lmssn_train.running.simulators import simulator_of
 
 log = logging.getLogger("lmssn")
 
-_RACE_ROUNDS, ROUNDS = 3, 100
-_LINEAR_RUN = _PROBE_SAMPLES = 20_000
+_RACE_ROUNDS = 3
+_SAMPLES = 20_000  # of the order probe
 _CLEARLY = 0.9  # a higher order has to lower the error of the probe by this factor
 
 
 @dataclass(frozen=True)
-class Beginning:
-    models: list[Any]  # with their first weights
-    data: TrainingData  # with the dead times applied
-    base: Stage
-    delays: Delays
+class FromLinear:
+    """The trainer of a family whose untrained models follow from the best linear approximation."""
 
-    @classmethod
-    def of(cls, job: Job) -> "Beginning":
+    untrained: Callable[[LinearApproximation, FitOptions], Sequence[Weighted]]
+    probes_order: bool = False  # it can afford more states than the linear model needs
+
+    def __call__(self, job: Job) -> Outcome:
         log.info("fitting linear models")
         starts = Starts.of_linear_models(job, job.options.order)
         order, choices = starts.scan()
         delays = choices[0] if job.data.samples >= SHORT_DATA else job.given_delays
-        family, data = FAMILIES[job.options.model], job.divided.with_delays(delays)
-        start_of = partial(_linear_start, starts, delays, _some_inputs(data), job.options.seed)
-        if job.options.order is None and "hidden" in family.KINDS[job.options.model]:  # polynomials grow too fast
-            order = _nonlinear_order(job, starts, order, delays, start_of)
-        base, start = start_of(order)
-        models = list(family.starts(start, job.options))
+        if job.options.order is None and self.probes_order:
+            order = _nonlinear_order(job, starts, order, delays)
+        base, linear = _linear_models(starts, order, delays)
+        models = self.untrained(linear, job.options)
         models[0].check_weights()
-        return cls(models, data, base, delays)
+        data = job.divided.with_delays(delays)
+        if isinstance(models[0], Encoded):
+            with neural_extra("a model with an encoder"):
+                from lmssn_train.identify import encoders
+            stage, unseen = encoders.trained(job, data, models[0])
+        else:
+            winner = _raced(job, data, models)
+            stage = winner.trained_to_the_end(1.0)
+            unseen = winner.unseen
+        return Outcome(stage, base, delays, unseen=unseen)
 
-    def outcome(self, stage: Stage) -> Outcome:
-        return Outcome(stage, self.base, self.delays, sound=is_sound(stage, _some_inputs(self.data)))
 
-
-def _some_inputs(data: TrainingData) -> Array:
-    return np.vstack([record.inputs for record in data.thinned(_LINEAR_RUN).records])
-
-
-def _linear_start(starts: Starts, delays: Delays, inputs: Array, seed: int, order: int) -> tuple[Stage, LinearStart]:
-    """The linear model to fall back on, and the one to start from."""
+def _linear_models(starts: Starts, order: int, delays: Delays) -> tuple[Stage, LinearApproximation]:
+    """The one to fall back on, and the one to start from."""
     best = starts.linear(order, delays)
-    base, matrix = starts.base(best, delays), (best.unrefined or best).matrix
-    states = simulator_of(base.dynamics.with_matrix(matrix)).simulate(inputs, np.zeros(order))[0]  # type: ignore[union-attr]
-    change = matrix[:order] - np.eye(order, matrix.shape[1])
-    return base, LinearStart(change, matrix[order:], inputs, states, np.random.default_rng(seed))
+    base = starts.base(best, delays)
+    assert isinstance(base.dynamics, Lmssn)
+    matrix = (best.unrefined or best).matrix
+    inputs = starts.data.with_delays(delays).some_inputs()
+    states = simulator_of(base.dynamics.with_matrix(matrix)).simulate(inputs, np.zeros(order))[0]
+    return base, LinearApproximation(matrix[:order] - np.eye(order, matrix.shape[1]), matrix[order:], inputs, states)
 
 
-def _nonlinear_order(
-    job: Job, starts: Starts, order: int, delays: Delays, start_of: Callable[[int], tuple[Stage, LinearStart]]
-) -> int:
+def _nonlinear_order(job: Job, starts: Starts, order: int, delays: Delays) -> int:
     """A state that only acts nonlinearly, as on a gain, escapes the linear models. A small network shows its worth."""
-    data, options = starts.data.with_delays(delays).thinned(_PROBE_SAMPLES), FitOptions(model="ssnn", hidden=(8,))
-
-    def error(order: int) -> float:
-        model = next(Ssnn.starts(start_of(order)[1], options))
-        probe = Refinement(job, data, model)
+    data = starts.data.with_delays(delays).thinned(_SAMPLES)
+    options = FitOptions(model="ssnn", hidden=(8,), seed=job.options.seed)
+    deadline = job.began + 0.25 * (job.options.time_limit or np.inf)
+    lowest = np.inf
+    tried = order
+    while tried <= order + 2 and starts.allows(tried) and monotonic() < deadline:
+        probe = Refinement(job, data, first_weights.ssnn(_linear_models(starts, tried, delays)[1], options)[0])
         probe.run(_RACE_ROUNDS)
-        log.info("trying order %d: error %.4g", order, min(probe.errors))
-        return min(probe.errors)
-
-    deadline, errors = job.began + 0.25 * (job.options.time_limit or np.inf), dict[int, float]()
-    for higher in count(order):
-        if higher > order + 2 or not starts.allows(higher) or monotonic() > deadline:
-            break
-        errors[higher] = error(higher)
-        order = higher if errors[higher] < _CLEARLY * errors[order] else order
+        log.info("trying order %d: error %.4g", tried, probe.error)
+        if probe.error < _CLEARLY * lowest:
+            order = tried
+            lowest = probe.error
+        tried += 1
     return order
 
 
-def identify(job: Job) -> Outcome:
-    """Race the family's starts, and train the best until the held-out error has levelled off."""
-    beginning, entrants = Beginning.of(job), list[Refinement]()
+def _raced(job: Job, data: TrainingData, models: Sequence[Weighted]) -> Refinement[Weighted]:
+    """Train each briefly, and return the best."""
+    entrants = []
     with job.until(0.4):
-        for model in beginning.models:
+        for model in models:
             limits.check("parameters", model.n_parameters, limits.PARAMETERS)
-            entrants.append(Refinement(job, beginning.data, model))
+            entrants.append(Refinement(job, data, model))
             job.has_a_model()
             entrants[-1].run(_RACE_ROUNDS)
-    winner = min(entrants, key=lambda each: min(each.errors) * (WORTHWHILE if each is entrants[0] else 1))
-    return beginning.outcome(trained_to_the_end(job, winner, 1.0))
-
-
-def trained_to_the_end(job: Job, refinement: Refinement, share: float) -> Stage:
-    """Within that share of the time limit."""
-    with job.until(0.9 * share):
-        refinement.run(ROUNDS)
-    with job.until(share):
-        return refinement.finished(training=True)
-    return refinement.finished(training=False)
+    best = min(entrants, key=lambda each: each.error)
+    return best if best.error < WORTHWHILE * entrants[0].error else entrants[0]

@@ -42,5 +42,4 @@ def staged(
 
 
 def unbounded(layers: Sequence[Layer]) -> Recurrent:
-    reach = np.where(np.concatenate([layer.bounded for layer in layers]), 1, NO_BOUND)
-    return Recurrent(tuple(layers), np.outer([-1, 1], reach))
+    return Recurrent.of(layers, NO_BOUND)

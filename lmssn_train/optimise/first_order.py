@@ -8,17 +8,20 @@ from typing import Generic
 import numpy as np
 
 from lmssn_codegen.arrays import Array
+from lmssn_train.optimise.adam import Adam, rate_profile
 from lmssn_train.optimise.estimate import Estimate, Model, Prior
 from lmssn_train.optimise.objective import Objective
 
 _STEPS = 10
+_RATE = 0.05  # of Adam
 
 
 class _Problem(Generic[Model]):
     """The relative cost as a function of one vector, scaled by the curvature at the start. Keeps its best point."""
 
     def __init__(self, objective: Objective, start: Estimate[Model], prior: Prior) -> None:
-        self.objective, self.prior = objective, prior
+        self.objective = objective
+        self.prior = prior
         self.start = self.best = start.evaluated(objective, prior)
         system = objective.normal_equations(start.model, start.initial_states)
         system = prior.added_to(system, start.model.parameters, start.initial_states)
@@ -50,11 +53,8 @@ def quasi_newton(
 
 
 def adam(objective: Objective, start: Estimate[Model], prior: Prior, iterations: int, _: float) -> Estimate[Model]:
-    problem, steps = _Problem(objective, start, prior), _STEPS * iterations
-    x, mean, square = np.zeros((3, len(problem.scale)))
-    for k in range(1, steps + 1):
-        gradient = problem(x)[1]
-        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
-        rate = 0.05 * (1 + np.cos(np.pi * k / steps)) / 2
-        x = x - rate * mean / (1 - 0.9**k) / (np.sqrt(square / (1 - 0.99**k)) + 1e-12)
+    problem = _Problem(objective, start, prior)
+    search = Adam.at(np.zeros(len(problem.scale)))
+    for rate in _RATE * rate_profile(np.linspace(0, 1, _STEPS * iterations)):
+        search = search.stepped(problem(search.parameters)[1], rate)
     return problem.best

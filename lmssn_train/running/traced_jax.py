@@ -1,21 +1,23 @@
-"""A step program as a JAX function of its parameters, for training by Adam."""
+"""A family's programs as JAX functions of its parameters, for training by Adam. The batch is the last axis."""
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from lmssn_train.families.programs import Numbered
+from lmssn_codegen.ir.program import Program
+from lmssn_train.families.programs import encoder_program, equation_nodes, training_program
+from lmssn_train.families.weighted import Parametric
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Callable[..., Array]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "tanh": jnp.tanh,
-    "sigmoid": jax.nn.sigmoid,
+    "sigmoid": lambda x: jnp.tanh(x / 2) / 2 + 0.5,  # faster than `jax.nn.sigmoid`
     "clamp": jnp.clip,
     "less": operator.lt,
     "select": jnp.where,
@@ -23,31 +25,46 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def function(numbered: Numbered, parameters: Any) -> Callable[..., list[Any]]:
-    """From the input, and the state if there is one, to the program's results. All are (size, batch)."""
-    values = jnp.append(0, parameters)
-    matrices = {position: values[numbers] for position, numbers in numbered.maps.items()}
+def encode(dynamics: Parametric, parameters: Array, past: Array) -> Array:
+    """From what the encoder reads (values, batch) to the states (order, batch)."""
+    return _function(dynamics, encoder_program(dynamics), parameters)(past, None)[0]
 
-    def evaluate(u: Any, x: Any = None) -> list[Any]:
-        results: list[Any] = []
-        for position, node in enumerate(numbered.program.nodes):
+
+def simulate(dynamics: Parametric, parameters: Array, states: Array, inputs: Array) -> tuple[Array, Array]:
+    """From states (order, batch) over inputs (samples, inputs, batch) to the states after each step and the outputs."""
+    step = _function(dynamics, training_program(dynamics), parameters)
+
+    def advance(x: Array, u: Array) -> tuple[Array, tuple[Array, Array]]:
+        following, y = step(u, x)
+        return following, (following, y)
+
+    return jax.lax.scan(advance, states, inputs)[1]
+
+
+def _function(
+    dynamics: Parametric, program: Program, parameters: Array
+) -> Callable[[Array, Array | None], list[Array]]:
+    """From the input, and the state if there is one, to the program's equations."""
+    values = jnp.append(parameters, 0)
+    matrices = {index: values[positions] for index, positions in dynamics.positions_in(program).items()}
+
+    def evaluate(u: Array, x: Array | None) -> list[Array]:
+        results: list[Array] = []
+        for index, node in enumerate(program.nodes):
             args = [results[arg] for arg in node.args]
-            if node.op == "affine":
-                results.append(matrices[position] @ jnp.concatenate([args[2], jnp.ones_like(args[2][:1])]))
+            if node.op in ("input", "state"):
+                result = u if x is None or node.op == "input" else x
+            elif node.op == "constant":
+                result = jnp.asarray(node.value[..., None], jnp.float32)
+            elif node.op == "affine":
+                result = matrices[index] @ jnp.concatenate([args[2], jnp.ones_like(args[2][:1])])
+            elif node.op == "gather" and (np.diff(node.value) == 1).all():
+                result = jnp.concatenate(args)[node.value[0] : node.value[-1] + 1]
             elif node.op == "gather":
-                joined, first = jnp.concatenate(args), node.value[0]
-                results.append(
-                    joined[first : first + node.size] if (np.diff(node.value) == 1).all() else joined[node.value]
-                )
-            elif node.args:
-                results.append(_FUNCTIONS[node.op](*args))
+                result = jnp.concatenate(args)[node.value]
             else:
-                results.append({"input": u, "state": x}.get(node.op, node.value.astype(np.float32)[..., None]))
-        return [results[each] for each in numbered.results]
+                result = _FUNCTIONS[node.op](*args)
+            results.append(result)
+        return [results[index] for index in equation_nodes(program)]
 
     return evaluate
-
-
-def rollout(step: Callable[..., list[Any]], states: Any, inputs: Any) -> Any:
-    """From states (order, batch) over inputs (samples, inputs, batch) to the outputs (samples, outputs, batch)."""
-    return jax.lax.scan(lambda x, u: tuple(step(u, x)), states, inputs)[1]

@@ -1,1 +1,0 @@
-"""Training of the families that have an encoder."""
