@@ -81,8 +81,8 @@ def excite(asked: ExciteArguments) -> Excitation:
     """
     loaded = None if asked.model is None else as_model(asked.model)
     if asked.out is not None:
-        check_table_path(Path(asked.out))
         check_writable(Path(asked.out), input_files(asked.model, asked.config))
+        check_table_path(Path(asked.out))
     kind = asked.kind or ("state-filling" if loaded else "space-filling")
     ranges = _ranges(asked, loaded)
     if loaded and loaded.dt and asked.dt and not np.isclose(asked.dt, loaded.dt, atol=0):
