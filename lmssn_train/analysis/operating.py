@@ -9,7 +9,7 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train.analysis.settling import rest, typical_levels
 from lmssn_train.model.identified import Identified
-from lmssn_train.model.signals import physical, standardised, trained_box
+from lmssn_train.model.signals import physical, standardised
 from lmssn_train.running.local import jacobian, one_step
 from lmssn_train.running.simulators import simulator_of
 
@@ -65,7 +65,7 @@ def equilibrium(model: Identified, inputs: Point = None) -> Equilibrium:
         step = np.linalg.lstsq(slope, one_step(simulator, state, u)[:order] - state)[0]
         state = state + step * (np.abs(step).max() < 0.1)
         outputs = one_step(simulator, state, u)[order:]
-    ranges = (values, trained_box(model.inputs)), (state, model.stage.state_range)
+    ranges = (values, model.input_box), (state, model.stage.state_range)
     inside = all(((low <= x) & (x <= high)).all() for x, (low, high) in ranges) and (model.faces @ u <= 1).all()
     return Equilibrium(values, state, physical(outputs, model.outputs), end.outcome, bool(inside))
 

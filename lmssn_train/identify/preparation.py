@@ -17,9 +17,11 @@ from lmssn_train.data.training import TrainingData
 from lmssn_train.model import region
 from lmssn_train.model.describing import input_statistics, measured_signal, values_at
 from lmssn_train.model.identified import Identified, Stage
-from lmssn_train.model.installation import Analyser, Condition, Seconds, enabled_rows
-from lmssn_train.model.signals import Signal, bounds, standardised, tame
+from lmssn_train.model.installation import Analyser, Condition, Seconds, aligned_outputs, behind_lags, enabled_rows
+from lmssn_train.model.signals import Signal, bounds, physical, standardised, tame
 from lmssn_train.model.storage import model_hash
+from lmssn_train.running import scaling
+from lmssn_train.running.simulators import simulator_of
 
 _TOPIC = "The sensor in its place"
 
@@ -73,7 +75,7 @@ class Prepared:
                 seen.append(u[rows])
         return Identified(
             inputs=tuple(replace(signal, delay=delay) for signal, delay in zip(self.inputs, delays, strict=True)),
-            outputs=tuple(signal.widened(2 * margin) for signal in self.outputs),
+            outputs=tuple(signal.widened(2 * margin) for signal in self._true_outputs(stage, delays)),
             dt=self.dt,
             stage=stage,
             input_statistics=parent.input_statistics if parent else input_statistics(_covered_inputs(self.data)),
@@ -87,6 +89,21 @@ class Prepared:
             never_negative=self.never_negative,
             parent=model_hash(parent) if parent else None,
         )
+
+    def _true_outputs(self, stage: Stage, delays: Sequence[int]) -> tuple[Signal, ...]:
+        """A lag flattens peaks, so the range of the signal ahead of it comes from the model."""
+        if not self.analysers:
+            return self.outputs
+        simulator = simulator_of(stage.dynamics)
+        runs = []
+        for section in self.data.with_delays(delays).records:
+            y = simulator.simulate(section.inputs, stage.initial_state.astype(float))[1]
+            runs.append(y[region.covered_rows(section.weights.any(axis=1))])
+        outputs = []
+        for signal, values in zip(self.outputs, physical(np.vstack(runs), self.outputs).T, strict=True):
+            lowest = 0 if signal.name in self.never_negative else -np.inf
+            outputs.append(signal.covering(values.clip(lowest)) if signal.name in self.analysers else signal)
+        return tuple(outputs)
 
 
 def prepare(
@@ -115,7 +132,10 @@ def prepare(
         analysers = parent.analysers | analysers
 
     def aligned(record: Record) -> Record:
-        return _aligned(record, enabled_rows(enable, input_names, record.inputs), output_names, analysers)
+        if not enable and not analysers:
+            return record
+        enabled = enabled_rows(enable, input_names, record.inputs)
+        return replace(record, outputs=aligned_outputs(record.outputs, enabled, output_names, analysers, dt))
 
     records = [aligned(record) for record in records]
     validation = [aligned(record) for record in validation]
@@ -160,18 +180,6 @@ def _analysers(options: InstallationOptions, outputs: Sequence[str], dt: float |
             raise InputError("--analyser is in seconds, so it needs the sample time; give --dt")
         limits.check("analyser's dead time and lag in samples", (analyser.dead_time + analyser.time_constant) / dt, 1e5)
     return analysers
-
-
-def _aligned(record: Record, enabled: Array, names: Sequence[str], analysers: Mapping[str, Analyser]) -> Record:
-    """With each output beside the inputs that it comes from, and missing where the model is not enabled."""
-    if enabled.all() and not analysers:
-        return record
-    outputs = np.where(enabled[:, None], record.outputs, np.nan)
-    for name, analyser in analysers.items():
-        assert record.dt is not None
-        column = outputs[:, names.index(name)]
-        column[:] = np.where(enabled, analyser.ahead(column, record.dt), np.nan)
-    return replace(record, outputs=outputs)
 
 
 def _measured(record: Record) -> Array:
@@ -239,15 +247,7 @@ def _section(record: Record, prepared: Prepared, mean_weight: float) -> Section:
     weights = 1.0 if record.weights is None else record.weights[:, None] / mean_weight
     outputs = standardised(record.outputs, prepared.outputs)
     section = Section.of(standardised(inputs, prepared.inputs), outputs, weights)
-    if not any(analyser.time_constant for analyser in prepared.analysers.values()):
-        return section
-
-    # Errors against these outputs, passed through the lag, are those between the recording and the model's reading.
-    assert prepared.dt is not None
-    analysers = [prepared.analysers.get(signal.name, Analyser(0, 0)) for signal in prepared.outputs]
-    true = [analyser.without_lag(column, prepared.dt) for analyser, column in zip(analysers, outputs.T, strict=True)]
-    poles = np.array([analyser.pole(prepared.dt) for analyser in analysers])
-    return replace(section, outputs=np.column_stack(true), lag=poles)
+    return behind_lags(section, scaling.names(prepared.outputs), prepared.analysers, prepared.dt)
 
 
 def _covered_inputs(data: TrainingData) -> list[Array]:

@@ -13,7 +13,7 @@ from lmssn_train.families import Dynamics
 from lmssn_train.families.subnet import Subnet
 from lmssn_train.model.findings import Findings
 from lmssn_train.model.installation import Analyser, Condition
-from lmssn_train.model.signals import Positive, Signal, physical
+from lmssn_train.model.signals import Positive, Signal, bounds, physical, trained_box
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,21 @@ class InputStatistics:
     persistence: Vector  # each one's correlation with its previous sample
 
 
+@dataclass(frozen=True, eq=False)
+class ErrorBound:
+    """Nine in ten errors of each standardised output lie within floor + widest * exp(min(weights @ features, 0))."""
+
+    weights: Matrix  # (outputs, features + 1), the last for a constant
+    floor: Vector
+    widest: Vector
+
+    def __post_init__(self) -> None:
+        if not len(self.weights) == len(self.floor) == len(self.widest):
+            raise ValueError("the parts of the error bound do not match")
+        if (self.floor < 0).any() or (self.widest <= 0).any():
+            raise ValueError("the error bound is not positive")
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Identified:
     inputs: tuple[Signal, ...]
@@ -63,6 +78,7 @@ class Identified:
     idle_inputs: tuple[FiniteFloat, ...] = ()  # what the dynamics run on meanwhile, in physical units
     analysers: dict[str, Analyser] = field(default_factory=dict)  # by output
     task: Positive | None = None  # seconds between the input values that each sample averages
+    bound: ErrorBound | None = None  # of the size in use
 
     def __post_init__(self) -> None:
         shape = len(self.inputs), len(self.outputs)
@@ -97,6 +113,13 @@ class Identified:
     def parameters(self) -> int:
         return self.dynamics.n_parameters
 
+    @property
+    def input_box(self) -> Array:
+        """The ends (2, inputs) beyond which an input is flagged. Those of an unused one lie far beyond its limits."""
+        limits = bounds(self.inputs)
+        out_of_reach = limits + 4 * np.outer([-1, 1], np.ptp(limits, axis=0))
+        return np.where([signal.name in self.unused for signal in self.inputs], out_of_reach, trained_box(self.inputs))
+
     def at_size(self, parameters: int) -> Self:
         """The largest model along the way that has at most this many parameters."""
         stages = (*self.sizes, self.stage)
@@ -104,7 +127,7 @@ class Identified:
         if not fitting:
             raise InputError(f"the smallest size has {min(s.dynamics.n_parameters for s in stages)} parameters")
         largest = max(reversed(fitting), key=lambda stage: stage.dynamics.n_parameters)
-        return self if largest is self.stage else replace(self, stage=largest, findings=None)
+        return self if largest is self.stage else replace(self, stage=largest, findings=None, bound=None)
 
     def at_sample_time(self, dt: float) -> Self:
         """A model in continuous time, stepped every `dt` seconds. Dead times are rounded to whole samples."""
@@ -122,6 +145,7 @@ class Identified:
             stage=replace(self.stage, dynamics=dynamics.stretched(factor)),
             input_statistics=replace(statistics, persistence=statistics.persistence.clip(0) ** factor),
             base=None,
+            bound=None,
         )
 
     def typical_inputs(self, samples: int) -> Array:

@@ -45,7 +45,8 @@ def _chosen_faces(data: Array, count: int) -> Array:
     made_up[rows, swapped] = real[random.permutation(len(real)), swapped]
     whitening = np.linalg.pinv(real.T @ real / len(real) + 1e-6 * np.eye(data.shape[1]))
 
-    found = np.empty((0, data.shape[1]))
+    found = []
+    useful = []
     for _ in range(count):
         outward = made_up @ whitening  # towards each point, in the data's own metric
         unusual = np.abs(np.sum(outward * made_up, axis=1)) + 1e-9
@@ -57,8 +58,12 @@ def _chosen_faces(data: Array, count: int) -> Array:
             nudges = random.normal(0, step / np.sqrt(data.shape[1]), (_DIRECTIONS // 4, *best.shape))
             directions = np.vstack([best, *(best + nudges * np.linalg.norm(best, axis=1, keepdims=True))])
         inside = made_up @ best[0] <= 1
-        found, made_up = np.vstack([found, best[0]]), made_up[inside] if inside.any() else made_up
-    return _touching(found, data).astype(float)
+        found.append(best[0])
+        useful.append(np.count_nonzero(~inside) > _OUTLIERS * 2 * len(real))
+        if inside.any():
+            made_up = made_up[inside]
+    # A face that cuts off nothing stands well back, so that data at an end of its range does not seem near it.
+    return _touching(np.array(found), data).astype(float) * np.where(useful, 1, 0.5)[:, None]
 
 
 def moved_out(faces: Array, records: Sequence[Array]) -> Array:

@@ -1,5 +1,6 @@
 """The inputs and outputs of a model: their units, scaling and ranges."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -62,6 +63,12 @@ class Signal:
         return replace(self, trained=(low, high), limits=limits)
 
     @property
+    def is_switch(self) -> bool:
+        """Whether it was nearly always at an end of its range. Only then is its variance the largest possible."""
+        largest = (self.mean - self.trained[0]) * (self.trained[1] - self.mean)
+        return 0.9 * largest < self.scale**2 < 1.001 * largest
+
+    @property
     def label(self) -> str:
         return f"{self.name} [{self.unit}]" if self.unit else self.name
 
@@ -88,20 +95,20 @@ def tame(values: Array, known: tuple[float, ...] = ()) -> Array:
     return values[(low <= values) & (values <= high)]
 
 
-def bounds(signals: tuple[Signal, ...]) -> Array:
+def bounds(signals: Sequence[Signal]) -> Array:
     """The lower and the upper limits (2, signals)."""
     return np.transpose([signal.limits for signal in signals])
 
 
-def trained_box(signals: tuple[Signal, ...]) -> Array:
+def trained_box(signals: Sequence[Signal]) -> Array:
     """The lower and the upper ends (2, signals) beyond which an input is flagged."""
     ends = np.transpose([signal.trained for signal in signals])
     return ends + _INPUT_TOLERANCE * np.outer([-1, 1], np.ptp(ends, axis=0))
 
 
-def standardised(values: Array, signals: tuple[Signal, ...]) -> Array:
+def standardised(values: Array, signals: Sequence[Signal]) -> Array:
     return (values - [signal.mean for signal in signals]) / [signal.scale for signal in signals]
 
 
-def physical(values: Array, signals: tuple[Signal, ...]) -> Array:
+def physical(values: Array, signals: Sequence[Signal]) -> Array:
     return values * [signal.scale for signal in signals] + [signal.mean for signal in signals]

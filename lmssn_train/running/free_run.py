@@ -1,7 +1,8 @@
 """Free runs of an identified model, and the state to start them from."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,13 +11,18 @@ from lmssn_codegen.ir.program import Status
 from lmssn_train.data.section import Section, delayed
 from lmssn_train.families.family import Family
 from lmssn_train.families.programs import encoder_program
+from lmssn_train.model.behaviour import Behaviour
 from lmssn_train.model.identified import Identified, Stage
-from lmssn_train.model.signals import physical, standardised, trained_box
-from lmssn_train.running.guards import FAR, Behaviour, step_program
+from lmssn_train.model.installation import aligned_outputs, behind_lags
+from lmssn_train.model.signals import physical, standardised
+from lmssn_train.running.columns import Columns
+from lmssn_train.running.guards import guards_alone, step_program
 from lmssn_train.running.local import Simulates
+from lmssn_train.running.scaling import names
 from lmssn_train.running.simulators import simulator_of
 from lmssn_train.running.traced import Traced
 
+_BLOCK = 16_384  # samples, so that the guards work within the processor's cache
 _STARTS = 8
 _USUAL_ERROR = 0.1  # stands in for the training error of a network that was trained elsewhere
 
@@ -27,63 +33,129 @@ class FreeRun:
     states: Array  # (samples, order), standardised, before each step
     status: Array  # (samples,), the bits that the exported step returns
     distance: Array  # (samples,), from the middle of the trained region; 1 is its edge
+    bounds: Array | None = None  # (samples, outputs): half the width of a 90 % interval, where that was asked for
+
+
+@dataclass(frozen=True)
+class _WarmStart:
+    """What the first measured outputs of a record say about its states."""
+
+    first: dict[str, Array]  # by name, before the first sample
+    encoded: dict[int, Array]  # x before the sample that follows them, in a model with an encoder
+
+    def blocks(self, samples: int) -> list[slice]:
+        starts = sorted({*range(0, samples, _BLOCK), *(row for row in self.encoded if row < samples)})
+        return [slice(start, stop) for start, stop in pairwise([*starts, samples])]
+
+
+def run_model(
+    model: Identified, behaviour: Behaviour, inputs: Array, measured: Array | None = None, warmup: int = 0
+) -> FreeRun:
+    """Simulate physical inputs (samples, inputs) as an export does, with one row for each sample of the model.
+
+    The first `warmup` of the `measured` outputs set the state. With `behaviour.sensor`, all of them are its readings.
+    """
+    start = _WarmStart({}, {})
+    if measured is not None and warmup:
+        start = _warm_start(model, inputs[:warmup], measured[:warmup])
+    if behaviour.sensor:
+        assert measured is not None
+        results, states, status, distance = _interpreted(model, behaviour, np.hstack([inputs, measured]), start)
+    else:
+        results, states, status, distance = _in_kernel(model, behaviour, inputs, start)
+    outputs, bounds = np.hsplit(results, [len(model.outputs)])
+    return FreeRun(outputs, states, status, distance, bounds if behaviour.uncertainty else None)
 
 
 def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> FreeRun:
-    """Simulate physical inputs as the default export does, but in the family's fast kernel.
-
-    The first measured outputs, `warmup`, set the state.
-    """
-    signals, stage, simulator = model.inputs, model.stage, simulator_of(model.dynamics)
-    status = np.zeros(len(inputs), np.uint32)
-    u, distance = np.empty(inputs.shape), np.zeros(len(inputs))
-
-    def check(values: Array, ends: Array, bit: Status) -> None:
-        across = np.abs(values - ends.mean()) * (2 / np.ptp(ends))
-        status[across > 1] |= np.uint32(bit)
-        np.maximum(distance, across, out=distance)
-
-    for i, (signal, trained) in enumerate(zip(signals, trained_box(signals).T, strict=True)):
-        column = np.ascontiguousarray(inputs[:, i])
-        if not np.isfinite(column).all():
-            valid = np.isfinite(column)
-            status[~valid] |= np.uint32(Status.INPUT_INVALID)
-            column = np.append(signal.mean, column[valid])[np.cumsum(valid)]
-        check(column := column.clip(*signal.limits), trained, Status.INPUT_RANGE)
-        u[:, i] = (column - signal.mean) / signal.scale
-    np.maximum(distance, (model.faces @ u.T).max(axis=0, initial=0), out=distance)
-    u = delayed(u, [signal.delay for signal in signals], np.zeros(len(signals)) if warmup is None else u[0])
-    state = stage.initial_state.astype(float)
-    if warmup is not None:
-        window = Section.of(u[: len(warmup)], standardised(warmup, model.outputs))
-        state = fitted_state(simulator, window, state, stage.training_error or _USUAL_ERROR, _other_starts(stage))
-    states, outputs = simulator.simulate(u, state)
-    if warmup is not None and (encoded := _encoded(model.dynamics, window)) is not None:
-        states[len(warmup) :], outputs[len(warmup) :] = simulator.simulate(u[len(warmup) :], encoded)
-    for column, limits, trained in zip(states.T, model.dynamics.limits.T, stage.state_range.T, strict=True):
-        check(column.clip(*limits), trained, Status.STATE_RANGE)
-    last_clear = np.maximum.accumulate(np.arange(len(u)) * ((distance > FAR) | (distance <= 1)))
-    status[distance[last_clear] > FAR] |= np.uint32(Status.FAR_FROM_DATA)
-    if not model.ranges_known:
-        status, distance = status & np.uint32(Status.INPUT_INVALID), distance * np.nan
-    return FreeRun(physical(outputs, model.outputs), states, status, distance)
+    """`run_model` with the default behaviour, and with the first measured outputs in `warmup`."""
+    return run_model(model, Behaviour(), inputs, warmup, 0 if warmup is None else len(warmup))
 
 
 def programmed_run(model: Identified, behaviour: Behaviour, inputs: Array, warmup: Array | None = None) -> FreeRun:
-    """`free_run` with a fallback or a sensor, which runs the step program itself. Sensors follow the `inputs`."""
+    n_inputs = len(model.inputs)
+    measured = inputs[:, n_inputs:] if behaviour.sensor else warmup
+    return run_model(model, behaviour, inputs[:, :n_inputs], measured, 0 if warmup is None else len(warmup))
+
+
+def guard_values(model: Identified, behaviour: Behaviour, inputs: Array, name: str) -> Array:
+    """What the value of this name in the guards is at each sample of a run."""
+    guards = Columns(guards_alone(model, behaviour))
+    return np.vstack([guards.named(name) for _ in _run_blocks(guards, model, inputs, _WarmStart({}, {}))])
+
+
+def _run_blocks(guards: Columns, model: Identified, inputs: Array, start: _WarmStart) -> Iterator[tuple[slice, Array]]:
+    """Take the guards from block to block, with the family's kernel between them. Yields the rows and their states."""
+    simulator = simulator_of(model.dynamics)
+    guards.state |= start.first
+    x = guards.state["x"].astype(float)
+    for rows in start.blocks(len(inputs)):
+        x = start.encoded.get(rows.start, x)
+        guards.begin(inputs[rows])
+        states, y = simulator.simulate(np.ascontiguousarray(guards.stored("u")), x)
+        guards.give("x", states)
+        guards.give("y", y)
+        yield rows, states
+
+
+def _in_kernel(model: Identified, behaviour: Behaviour, inputs: Array, start: _WarmStart) -> tuple[Array, ...]:
+    guards = Columns(guards_alone(model, behaviour))
+    results = np.empty((len(inputs), len(guards.program.outputs)))
+    states = np.empty((len(inputs), model.order))
+    status = np.empty(len(inputs), np.uint32)
+    distance = np.full(len(inputs), np.nan)
+    for rows, states_of_block in _run_blocks(guards, model, inputs, start):
+        states[rows] = states_of_block
+        results[rows] = guards.outputs()
+        status[rows] = guards.status()
+        if model.ranges_known:
+            distance[rows] = guards.stored("distance")[:, 0]
+    return results, states, status, distance
+
+
+def _interpreted(model: Identified, behaviour: Behaviour, inputs: Array, start: _WarmStart) -> tuple[Array, ...]:
+    """A sensor acts on the state, so the whole step runs sample by sample."""
     from lmssn_codegen.backends.interpreter import Interpreter
     from lmssn_codegen.lowering.floating import FloatLowering
 
     program = FloatLowering(step_program(model, behaviour), "float64").run()
+    interpreter = Interpreter(program)
     owners = np.array([program.nodes[state.node].name for state in program.states for _ in state.lsb])
-    start = program.initial_state
-    if warmup is not None:
-        start[owners == "x"] = free_run(model, inputs[: len(warmup), : len(model.inputs)], warmup).states[0]
-        for i, first in enumerate(inputs[0]):
-            start[(owners == f"delay{i + 1}") & np.isfinite(first)] = first
-    trace = Interpreter(program).run(inputs, start)
-    states = np.vstack([start, trace.states[:-1]])[:, owners == "x"]
-    return FreeRun(trace.outputs, states, trace.status, trace.states[:, owners == "distance"][:, 0])
+    is_x = owners == "x"
+    state = program.initial_state
+    for name, values in start.first.items():
+        state[owners == name] = values
+    blocks = []
+    for rows in start.blocks(len(inputs)):
+        state[is_x] = start.encoded.get(rows.start, state[is_x])
+        trace = interpreter.run(inputs[rows], state)
+        before = np.vstack([state[is_x], trace.states[:-1, is_x]])
+        blocks.append((trace.outputs, before, trace.status, trace.states[:, owners == "distance"][:, 0]))
+        state = trace.states[-1].copy()
+    return tuple(map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _warm_start(model: Identified, inputs: Array, measured: Array) -> _WarmStart:
+    """The inputs are taken to have stood at their first values for as long as their dead times."""
+    prompt = replace(model, inputs=tuple(replace(signal, delay=0) for signal in model.inputs), ranges_known=False)
+    guards = Columns(guards_alone(prompt, Behaviour()))
+    guards.begin(inputs)
+    u = guards.stored("u")
+    enabled = guards.status() & Status.NOT_ENABLED == 0
+    delays = [signal.delay for signal in model.inputs]
+    outputs = names(model.outputs)
+    y = standardised(aligned_outputs(measured, enabled, outputs, model.analysers, model.dt), model.outputs)
+    window = behind_lags(Section.of(delayed(u, delays, u[0]), y), outputs, model.analysers, model.dt)
+
+    stage = model.stage
+    noise = stage.training_error or _USUAL_ERROR
+    x = fitted_state(
+        simulator_of(model.dynamics), window, stage.initial_state.astype(float), noise, _other_starts(stage)
+    )
+    standing = physical(u[0], model.inputs)
+    lines = {f"delay{i + 1}": np.full(delay, standing[i]) for i, delay in enumerate(delays) if delay}
+    encoded = _encoded(model.dynamics, window)
+    return _WarmStart({"x": x, **lines}, {} if encoded is None else {len(window): encoded})
 
 
 def _encoded(dynamics: Family, window: Section) -> Array | None:

@@ -1,193 +1,215 @@
 """The step program of a model: its family's equations between the guards that every model gets."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.program import Port, Program, Status
-from lmssn_train.model import region
 from lmssn_train.model.behaviour import Behaviour
 from lmssn_train.model.identified import Identified
-from lmssn_train.model.signals import Signal, standardised, trained_box
-from lmssn_train.running.observer import sensor_gain
+from lmssn_train.model.signals import bounds
+from lmssn_train.running import extrapolation, fallbacks, scaling, uncertainty
+from lmssn_train.running.observer import Observer, sensor_signals
+from lmssn_train.running.scaling import Signals, names, units
+from lmssn_train.running.starting import initialiser_program  # noqa: F401
+from lmssn_train.running.task import TaskBuilder, calls_per_sample
 
-# A point is far from the data past this distance, until it is back at 1. Data may rest at 1, as a switch does.
-FAR = 1 + 1 / 32
-_FARTHEST = 15  # a bound on distances, for their integer format
-_BLEND_STEPS = 32
+_UNLIMITED = 1e30  # beyond any signal, and within float32
 
 
-def step_program(model: Identified, behaviour: Behaviour, settling_steps: int = 0) -> Program:
-    sensors = [replace(s, name=f"{s.name}_sensor", column=s.column or s.name) for s in model.outputs * behaviour.sensor]
-    builder, n_inputs = Builder(_ports((*model.inputs, *sensors))), len(model.inputs)
-    builder.settling_steps = settling_steps
+@dataclass(frozen=True)
+class _Guarded:
+    """What the guards ahead of the dynamics have made."""
+
+    u: Value  # standardised, after the dead times
+    stored_x: Value
+    x: Value  # saturated
+    disabled: Value | None  # None in a model that always runs
+    distance: Value | None  # None if no trained range is known
+    far: Value | None
+
+
+def step_program(
+    model: Identified, behaviour: Behaviour, settling_steps: int = 0, task: float | None = None
+) -> Program:
+    """A step that is called every `task` seconds, or else once in each sample."""
+    sensors = sensor_signals(model) if behaviour.sensor else ()
+    builder = TaskBuilder(scaling.ports((*model.inputs, *sensors)), calls_per_sample(model.dt, task))
+    builder.settling_steps = settling_steps * builder.calls
+    guarded = _guard_inputs(builder, model, behaviour)
+    if behaviour.sensor:
+        observer = Observer(builder, model, guarded.disabled, guarded.far)
+        following, y = observer.step(guarded.x, guarded.u)
+    else:
+        following, y = model.dynamics.step(builder, guarded.x, guarded.u)
+    builder.update(guarded.stored_x, following)
+    return _guard_outputs(builder, y, guarded, model, behaviour)
+
+
+def guards_alone(model: Identified, behaviour: Behaviour) -> Program:
+    """The step without the family's equations, for a caller that runs those itself.
+
+    It finds their inputs in the state `u`, and fills in the states `x` and `y` with their results.
+    """
+    builder = TaskBuilder(scaling.ports(model.inputs), 1)
+    guarded = _guard_inputs(builder, model, behaviour)
+    builder.observe("u", "what the dynamics take", guarded.u, -_UNLIMITED, _UNLIMITED)
+    zeros = np.zeros(len(model.outputs))
+    y = builder.state("y", "what the dynamics give", zeros, [zeros - _UNLIMITED, zeros + _UNLIMITED])
+    return _guard_outputs(builder, y, guarded, model, behaviour)
+
+
+def _guard_inputs(builder: TaskBuilder, model: Identified, behaviour: Behaviour) -> _Guarded:
     if not model.ranges_known and behaviour != Behaviour():
         raise InputError(
             "no trained range is known, so there is no fallback or correction; import the network with data"
         )
-    builder.section = "Extrapolation check of the inputs"
-    ends = _limits(builder, model.inputs, "input")
-    limited = _valid_inputs(builder, builder.input[:n_inputs] if sensors else builder.input, ends, model.inputs)
-    distances = [_input_check(builder, limited, model.inputs)] if model.ranges_known else []
-    u = present = _standardised(builder, limited, model.inputs, "input")
-    if any(signal.delay for signal in model.inputs):
-        u = _standardised(
-            builder, _delayed(builder, limited, model.inputs).within(*ends), model.inputs, "delayed_input"
-        )
+    present, previous = _valid_inputs(builder, model.inputs)
+    if model.task:
+        present = builder.averaged(present, previous, model.inputs)
+    builder.slow_down()
+    disabled = None
+    if model.enable:
+        disabled = _disabled(present, model)
+        idle = builder.constant(model.idle_inputs, "idle_input", names(model.inputs), units(model.inputs))
+        present = disabled.select(idle, present).named("running_input")
+    has_delays = any(signal.delay for signal in model.inputs)
+    arriving = _delayed(present, model.inputs) if has_delays else present
+    builder.begin("Standardisation of the inputs", "standard_input = (u - mean) * gain")
+    u = scaling.standard(arriving, model.inputs, "input")
 
-    builder.section = "Extrapolation check and saturation of the states"
-    stage, far = model.stage, None
-    stored = builder.state("x", "the model's state", stage.initial_state, model.dynamics.limits)
-    x = stored.clamp(*_ends(builder, model.dynamics.limits, "state_limit")).named("x")
-    if model.ranges_known:
-        state_distance = _across(builder, x, stage.state_range, "state").max().named("state_distance")
-        builder.flag(Status.STATE_RANGE, (state_distance > 1.0).named("state_outside"))
-        far = _far_from_data(builder, present, [*distances, state_distance], model)
+    builder.begin("Saturation of the states")
+    stored = builder.state("x", "the model's state", model.stage.initial_state, model.dynamics.limits)
+    x = stored.clamp(*scaling.ends(builder, model.dynamics.limits, "state_limit")).named("x")
+    if not model.ranges_known:
+        return _Guarded(u, stored, x, disabled, None, None)
 
-    if sensors and model.dynamics.predicts:
-        following, y = model.dynamics.predict(builder, x, u, lambda y: _innovation(builder, y, model))
-    else:
-        following, y = model.dynamics.step(builder, x, u)
-        if sensors:
-            following += _innovation(builder, y, model).affine(sensor_gain(model), np.zeros(model.order), "correction")
-    builder.update(stored, following)
-    if behaviour.fallback != "saturate" and far is not None:
-        builder.section = "Fallback"
-        y = _held(builder, y, far, model) if behaviour.fallback == "hold" else _blended(builder, y, u, far, model)
-
-    builder.section = "Output equation"
-    scale = builder.constant([signal.scale for signal in model.outputs], "output_scale")
-    mean = builder.constant([signal.mean for signal in model.outputs], "output_mean")
-    return builder.finish((y * scale + mean).named("output"), _ports(model.outputs), model.dt)
+    box = extrapolation.box_distance(extrapolation.input_distances(present, model), arriving, model)
+    faced = u
+    if has_delays and not model.faces_after_delay:
+        faced = scaling.standard(present, model.inputs, "present_input")
+    distance = extrapolation.region_distance(faced, [box, extrapolation.state_distance(x, model)], model)
+    return _Guarded(u, stored, x, disabled, distance, extrapolation.far_from_data(distance, model))
 
 
-def initialiser_program(model: Identified, step: Program) -> Program:
-    """Sets the states of `step` from past inputs and outputs, as far back as the encoder and the dead times reach."""
-    window, delays = model.dynamics.window, [signal.delay for signal in model.inputs]
-    history = window + max(delays)
-    signals = model.inputs * history + model.outputs * history
-    builder, states = Builder.setting(step, _ports(signals))
-    builder.section = "Past inputs and outputs"
-    invalid = builder.input.invalid()
-    builder.flag(Status.INPUT_INVALID, invalid.any().named("past_invalid"))
-    means = builder.constant([signal.mean for signal in signals], "past_default")
-    past = invalid.select(means, builder.input).clamp(*_limits(builder, signals, "past")).named("past")
-    u, y = (rows.reshape(history, -1) for rows in np.split(np.arange(len(past)), [history * len(delays)]))
-    builder.update(states["last_input"], past[u[-1]])
-    for i in np.flatnonzero(delays):
-        builder.update(states[f"delay{i + 1}"], past[u[-delays[i] :, i]])
-
-    builder.section = "Encoder"
-    read = np.append(
-        np.column_stack([u[: history - delay, i][-window:] for i, delay in enumerate(delays)]), y[-window:]
-    )
-    x = model.dynamics.initialise(builder, _standardised(builder, past[read], tuple(signals[i] for i in read), "past"))
-    builder.update(states["x"], x.clamp(*_ends(builder, model.dynamics.limits, "encoded_limit")))
-    return builder.finish(None, (), model.dt)
-
-
-def _ports(signals: tuple[Signal, ...]) -> list[Port]:
-    return [Port(s.name, s.unit, s.trained, s.limits, column=s.column, number=s.number) for s in signals]
-
-
-def _ends(builder: Builder, ends: Array, name: str) -> tuple[Value, Value]:
-    return builder.constant(ends[0], f"{name}_min"), builder.constant(ends[1], f"{name}_max")
-
-
-def _limits(builder: Builder, signals: tuple[Signal, ...], name: str) -> tuple[Value, Value]:
-    return _ends(builder, np.transpose([signal.limits for signal in signals]), f"{name}_limit")
-
-
-def _valid_inputs(builder: Builder, raw: Value, ends: tuple[Value, Value], signals: tuple[Signal, ...]) -> Value:
-    description = "the last valid inputs, saturated"
-    last = builder.past_inputs("last_input", description, [signal.mean for signal in signals], range(len(signals)))
+def _valid_inputs(builder: Builder, signals: Signals) -> tuple[Value, Value]:
+    """The inputs of this call and of the last one."""
+    builder.begin("Validity and saturation of the inputs", "valid_input = saturated(invalid ? last_input : u)")
+    raw = builder.input if len(builder.input) == len(signals) else builder.input[: len(signals)]
+    means = [signal.mean for signal in signals]
+    last = builder.past_inputs("last_input", "the last valid inputs, saturated", means, range(len(signals)))
     invalid = raw.invalid()
     builder.flag(Status.INPUT_INVALID, invalid.any().named("input_invalid"))
-    return builder.update(last, invalid.select(last, raw).clamp(*ends), "valid_input")
+    low, high = bounds(signals)
+    labels = names(signals), units(signals)
+    lowest = builder.tunable(low, "input_limit_min", "Each input saturates below this", (low, means), *labels)
+    highest = builder.tunable(high, "input_limit_max", "Each input saturates above this", (means, high), *labels)
+    return builder.update(last, invalid.select(last, raw).clamp(lowest, highest), "valid_input"), last
 
 
-def _input_check(builder: Builder, valid: Value, signals: tuple[Signal, ...]) -> Value:
-    description = "of each input from the middle of its trained range in the last step; above 1 it is outside"
-    distances = _across(builder, valid, trained_box(signals), "input")
-    distance = builder.observe("input_distance", description, distances, 0, _FARTHEST).max().named("box_distance")
-    builder.flag(Status.INPUT_RANGE, (distance > 1.0).named("input_outside"))
-    return distance
+def _disabled(inputs: Value, model: Identified) -> Value:
+    builder = inputs.builder
+    conditions = " and ".join(map(str, model.enable))
+    builder.begin("Enabling conditions", f"Unless {conditions}, the model runs on idle_input.")
+    failed: Value | float = 0.0
+    for number, condition in enumerate(model.enable, 1):
+        position = names(model.inputs).index(condition.input)
+        signal = model.inputs[position]
+        description = f"The number in the condition {condition}"
+        threshold = builder.tunable(
+            condition.threshold, f"enable_threshold{number}", description, signal.limits, [signal.name], [signal.unit]
+        )
+        value = inputs[position]
+        match condition.relation:
+            case ">":
+                failed = (value > threshold).select(failed, 1.0)
+            case "<":
+                failed = (value < threshold).select(failed, 1.0)
+            case ">=":
+                failed = (value < threshold).select(1.0, failed)
+            case "<=":
+                failed = (value > threshold).select(1.0, failed)
+    assert isinstance(failed, Value)
+    disabled = (failed.named("condition_failed") > 0.5).named("not_enabled")
+    builder.flag(Status.NOT_ENABLED, disabled)
+    return disabled
 
 
-def _delayed(builder: Builder, valid: Value, signals: tuple[Signal, ...]) -> Value:
-    builder.section = "Dead times"
-    present = [valid[i] for i in range(len(signals))]
+def _delayed(present: Value, signals: Signals) -> Value:
+    builder = present.builder
+    builder.begin("Dead times")
+    arriving = [present[i] for i in range(len(signals))]
     for i, signal in enumerate(signals):
         if signal.delay:
             description = f"dead time of {signal.name}, oldest first"
             line = builder.past_inputs(f"delay{i + 1}", description, [signal.mean] * signal.delay, [i] * signal.delay)
-            builder.update(line, builder.concatenate([line, valid[i]])[1:])
-            present[i] = line[0]
-    return builder.concatenate(present)
+            builder.update(line, builder.concatenate([line, present[i]])[1:])
+            arriving[i] = line[0]
+    return builder.concatenate(arriving).within(*scaling.limits(builder, signals, "delayed_input"))
 
 
-def _across(builder: Builder, values: Value, ends: Array, name: str) -> Value:
-    """0 in the middle between the ends, and 1 at either."""
-    centre = builder.constant(ends.mean(axis=0), f"{name}_centre")
-    return abs((values - centre) * builder.constant(2 / np.ptp(ends, axis=0), f"{name}_range_gain"))
+def _guard_outputs(
+    builder: TaskBuilder, y: Value, guarded: _Guarded, model: Identified, behaviour: Behaviour
+) -> Program:
+    bound = None
+    if behaviour.uncertainty:
+        assert guarded.distance is not None and guarded.far is not None
+        bound = uncertainty.bound(y, guarded.u, guarded.distance, guarded.far, model)
+    if guarded.far is not None and behaviour.fallback == "hold":
+        y = fallbacks.held(y, guarded.far, model)
+    if guarded.far is not None and behaviour.fallback == "linear":
+        y = fallbacks.blended(y, guarded.u, guarded.far, model)
+
+    builder.begin("Outputs in physical units", "output = y * scale + mean")
+    labels = names(model.outputs), units(model.outputs)
+    scale = builder.constant([signal.scale for signal in model.outputs], "output_scale", *labels)
+    mean = builder.constant([signal.mean for signal in model.outputs], "output_mean", *labels)
+    output = (y * scale + mean).named("output")
+    ports = scaling.ports(model.outputs)
+    if model.never_negative:
+        output = _not_negative(output, guarded.disabled, model)
+    if guarded.disabled is not None:
+        output, ports = _substituted(output, ports, guarded.disabled, behaviour.substitute or {})
+    elif behaviour.substitute:
+        raise InputError("--substitute needs a model that was fitted with --enable")
+    if bound is not None:
+        output = builder.concatenate([output, bound])
+        ports += uncertainty.bound_ports(model)
+    period = model.dt / builder.calls if model.dt else None
+    return builder.finish(builder.held(output, ports), ports, period)
 
 
-def _standardised(builder: Builder, limited: Value, signals: tuple[Signal, ...], name: str) -> Value:
-    means = builder.constant([signal.mean for signal in signals], f"{name}_mean")
-    gains = builder.constant([1 / signal.scale for signal in signals], f"{name}_gain")
-    return ((limited - means) * gains).named(f"standard_{name}")
+def _not_negative(output: Value, disabled: Value | None, model: Identified) -> Value:
+    builder = output.builder
+    builder.begin("Limit at 0 of the outputs that were never negative")
+    floor = builder.constant([0 if signal.name in model.never_negative else -_UNLIMITED for signal in model.outputs])
+    negative = (output < floor).any().named("output_negative")
+    if disabled is not None:
+        negative = disabled.select(0.0, negative.select(1.0, 0.0)) > 0.5
+    builder.flag(Status.OUTPUT_LIMIT, negative)
+    return output.clamp(floor, _UNLIMITED).named("floored_output")
 
 
-def _far_from_data(builder: Builder, u: Value, distances: list[Value], model: Identified) -> Value:
-    builder.section = "Extrapolation check: distance from the training data"
-    if len(model.faces):
-        names = [signal.name for signal in model.inputs]
-        relations = "; ".join(f"{i}: {region.relation(face, names)}" for i, face in enumerate(model.faces))
-        description = f"above 1, these inputs did not occur together in training. {relations}"
-        beyond = u.affine(model.faces, np.zeros(len(model.faces)), "face")
-        distances = [*distances, builder.observe("face_distance", description, beyond, -_FARTHEST, _FARTHEST).max()]
-    description = "from the middle of the trained region in the last step; 1 is its edge"
-    distance = builder.observe("distance", description, builder.concatenate(distances).max(), 0, _FARTHEST)
-    was_far = builder.state("far", "1 if the last step was far from the training data", [0.0], [[0.0], [1.0]], "whole")
-    far = (distance > (was_far > 0.5).select(1.0, FAR)).named("far_from_data")
-    builder.update(was_far, far.select(1.0, 0.0))
-    builder.flag(Status.FAR_FROM_DATA, far)
-    return far
-
-
-def _innovation(builder: Builder, y: Value, model: Identified) -> Value:
-    builder.section = "Correction of the state from the sensors"
-    raw = builder.input[len(model.inputs) :]
-    measured = _standardised(builder, raw.clamp(*_limits(builder, model.outputs, "sensor")), model.outputs, "sensor")
-    return raw.invalid().select(0.0, measured - y).named("innovation")
-
-
-def _held(builder: Builder, y: Value, far: Value, model: Identified) -> Value:
-    limits = standardised(np.transpose([signal.limits for signal in model.outputs]), model.outputs)
-    last = builder.state("last_output", "the last outputs near the data, standardised", np.zeros(len(y)), limits)
-    builder.flag(Status.FALLBACK, far)
-    y = far.select(last, y).clamp(*_ends(builder, limits, "held_limit")).named("held_output")
-    builder.update(last, y)
-    return y
-
-
-def _blended(builder: Builder, y: Value, u: Value, far: Value, model: Identified) -> Value:
-    """The linear model always runs alongside, so that its state is right when it takes over."""
-    if (base := model.base) is None or base.dynamics.family != "lmssn":
-        raise InputError("this model has no linear model to fall back on; choose --fallback hold")
-    dynamics, order = base.dynamics, base.dynamics.order
-    stored = builder.state("x_linear", "the linear model's state, standardised", base.initial_state, dynamics.limits)
-    x = stored.clamp(*_ends(builder, dynamics.limits, "linear_limit")).named("x_linear")
-    z, matrix = builder.concatenate([x, u]), dynamics.matrix
-    change = matrix[:order] - np.eye(order, matrix.shape[1])
-    builder.update(stored, x + z.affine(change[:, :-1], change[:, -1], "linear_state"))
-    linear = z.affine(matrix[order:, :-1], matrix[order:, -1], "linear_output")
-
-    share = builder.state("linear_share", "the linear model's share of the output", [0.0], [[0.0], [1.0]], "word")
-    moved = (share + far.select(1 / _BLEND_STEPS, -1 / _BLEND_STEPS)).clamp(0.0, 1.0).named("linear_share")
-    builder.update(share, moved)
-    builder.flag(Status.FALLBACK, moved > 0.5 / _BLEND_STEPS)
-    return (y + moved * (linear - y)).named("blended_output")
+def _substituted(
+    output: Value, ports: list[Port], disabled: Value, given: Mapping[str, float]
+) -> tuple[Value, list[Port]]:
+    """The outputs, and their ports with limits that take in the substitutes."""
+    outputs = [port.name for port in ports]
+    if unknown := sorted(set(given) - set(outputs)):
+        raise InputError(f"--substitute: {unknown[0]!r} is not one of the outputs {', '.join(outputs)}")
+    values = [given.get(name, 0.0) for name in outputs]
+    if max(map(abs, values)) > _UNLIMITED:
+        raise InputError(f"--substitute: no signal reaches {max(values, key=abs):g}")
+    ports = [
+        replace(port, limits=(min(port.limits[0], value), max(port.limits[1], value)))
+        for port, value in zip(ports, values, strict=True)
+    ]
+    builder = output.builder
+    builder.begin("Substitutes", "output = not_enabled ? substitute : output")
+    low, high = np.transpose([port.limits for port in ports])
+    description = "Each output while the model is not enabled"
+    substitute = builder.tunable(values, "substitute", description, (low, high), outputs, [p.unit for p in ports])
+    return disabled.select(substitute, output).named("enabled_output"), ports

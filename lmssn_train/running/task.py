@@ -1,0 +1,104 @@
+"""A model in a task that is faster than its sample time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lmssn_codegen.errors import InputError
+from lmssn_codegen.ir.builder import Builder, Value
+from lmssn_codegen.ir.program import Port, Status
+from lmssn_train import limits
+from lmssn_train.model.signals import bounds
+from lmssn_train.running import scaling
+
+_MOST_CALLS = 10_000  # in one sample; an int16 counts them
+
+
+def calls_per_sample(dt: float | None, task: float | None) -> int:
+    if task is None:
+        return 1
+    if dt is None:
+        raise InputError("--task needs the model's sample time, which is unknown; fit it with --dt")
+    limits.check("calls of the task in one sample", dt / task, _MOST_CALLS)
+    calls = round(dt / task)
+    if abs(calls * task / dt - 1) > 1e-3:
+        raise InputError(f"a task of {task:g} s is no whole fraction of the sample time of {dt:g} s")
+    return calls
+
+
+class TaskBuilder(Builder):
+    """Builds a step that is called `calls` times in each sample. The first of those calls is due.
+
+    After `slow_down`, states and flags change only in a call that is due. With one call, all this adds nothing.
+    """
+
+    def __init__(self, inputs: Sequence[Port], calls: int) -> None:
+        super().__init__(inputs)
+        self.calls = calls
+        self._slowed = False
+        if calls > 1:
+            self.begin("Task", f"The model steps in one of {calls} calls. In the others, its results are held.")
+            waiting = self.state("calls_to_wait", "until the model's next step", [0.0], [[0.0], [calls]], "whole")
+            left = waiting.clamp(0.0, calls - 1.0).named("calls_left")
+            self._due = (left < 0.5).named("step_due")
+            self.update(waiting, self._due.select(calls - 1.0, left - 1.0))
+
+    def slow_down(self) -> None:
+        self._slowed = self.calls > 1
+
+    def update(self, state: Value, following: Value, name: str = "") -> Value:
+        if self._slowed:
+            stepped = self.apply("stored", following, state).named(f"stepped_{self.nodes[state.node].name}")
+            following = self._due.select(stepped, state)
+        return super().update(state, following, name)
+
+    def flag(self, bit: Status, condition: Value) -> None:
+        if self._slowed:
+            name = f"held_{str(bit.name).lower()}"
+            held = self.state(name, "1 if the model's last step set this status bit", [0.0], [[0.0], [1.0]], "whole")
+            condition = self.update(held, condition.select(1.0, 0.0)) > 0.5
+        super().flag(bit, condition)
+
+    def held(self, outputs: Value, ports: Sequence[Port]) -> Value:
+        """The outputs of the model's last step."""
+        if self.calls == 1:
+            return outputs
+        self.begin("Outputs, held until the model's next step")
+        ends = np.transpose([port.limits for port in ports])
+        middle = ends.mean(axis=0)
+        reach = np.outer([-1, 1], np.ptp(ends, axis=0))
+        centre = self.constant(middle, "held_centre")
+        state = self.state("task_output", "the last outputs, less the middle of their range", 0 * middle, reach)
+        return self.update(state, outputs - centre).clamp(*scaling.ends(self, 4 * reach, "task_output")) + centre
+
+    def averaged(self, present: Value, previous: Value, signals: scaling.Signals) -> Value:
+        """The mean of the inputs since the model's last step.
+
+        It is summed as a difference from the present input, so that a constant input comes out exactly.
+        """
+        if self.calls == 1:
+            return present
+        self.begin("Mean of the inputs over a sample", "mean = u + sum(earlier u - u) / calls")
+        reach = np.outer([-1, 1], np.ptp(bounds(signals), axis=0))
+        count = self.state("calls_summed", "since the model's last step", [0.0], [[0.0], [self.calls]], "whole")
+        total = self.state("input_surplus", "of the earlier inputs over the last, per call", 0 * reach[0], reach)
+        summed = count.clamp(0.0, self.calls - 1.0).named("earlier_calls")
+        change = (previous.clamp(*scaling.limits(self, signals, "previous_input")) - present).named("input_fall")
+        surplus = total.clamp(*scaling.ends(self, reach, "input_surplus")) + summed * (1 / self.calls) * change
+        self.update(count, self._due.select(0.0, summed + 1.0))
+        self.update(total, self._due.select(0.0, surplus.named("surplus")))
+        means = [signal.mean for signal in signals]
+        mean = self.past_inputs("mean_input", "over the sample so far", means, range(len(signals)))
+        return self.update(mean, present + surplus).clamp(*scaling.limits(self, signals, "mean_input"))
+
+    def latest(self, readings: Value, invalid: Value, reach: float) -> tuple[Value, Value]:
+        """The last valid readings since the model's last step, within `reach` of 0, and whether there was none."""
+        if self.calls == 1:
+            return readings, invalid
+        zeros = np.zeros(len(readings))
+        kept = self.state("last_reading", "of each sensor, standardised", zeros, [zeros - reach, zeros + reach])
+        fresh = self.state("reading_fresh", "1 if the model has not used it", zeros, [zeros, zeros + 1], "whole")
+        readings = super().update(kept, invalid.select(kept, readings).clamp(-reach, reach))
+        available = invalid.select(fresh.clamp(0.0, 1.0), 1.0).named("reading_available")
+        super().update(fresh, self._due.select(0.0, available))
+        return readings, available < 0.5

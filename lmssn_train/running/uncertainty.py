@@ -1,0 +1,71 @@
+"""The part of a step that bounds the error of each output."""
+
+import numpy as np
+
+from lmssn_codegen.errors import InputError
+from lmssn_codegen.ir.builder import Value
+from lmssn_codegen.ir.program import Port
+from lmssn_train.model.identified import ErrorBound, Identified
+from lmssn_train.running import scaling
+
+FEATURE_REACH = 4.0  # standard deviations; a feature saturates here
+_PACE_RATES = 1 / 4, 1 / 32  # of the running means of the output's change
+_WIDEST_OUTSIDE = 4.0  # the factor on the bound far from the data; it starts at 2
+
+
+def n_features(model: Identified) -> int:
+    return 2 * len(model.inputs) + (2 + len(_PACE_RATES)) * len(model.outputs)
+
+
+def bound(y: Value, u: Value, distance: Value, far: Value, model: Identified) -> Value:
+    """Half the width of a 90 % interval, in physical units. `y` and `u` are standardised."""
+    builder = y.builder
+    fitted = _fitted(model)
+    features = _features(y, u)
+    builder.begin("Error bound", "bound = (floor + widest exp(weights features)) * (far_from_data ? 2 distance : 1)")
+    outputs = scaling.names(model.outputs)
+    labels = outputs, scaling.units(model.outputs)
+    scales = np.array([signal.scale for signal in model.outputs])
+    exponent = features.affine(fitted.weights[:, :-1], fitted.weights[:, -1], "bound_exponent", outputs)
+    share = exponent.clamp(-8.0, 0.0).named("bound_exponent").exp().named("bound_share")
+    widest = builder.constant(fitted.widest * scales, "bound_widest", *labels)
+    inside = (share * widest + builder.constant(fitted.floor * scales, "bound_floor", *labels)).named("bound_inside")
+    widening = far.select((distance * 2.0).clamp(2.0, _WIDEST_OUTSIDE), 1.0).named("bound_widening")
+    return (inside * widening).named("bound")
+
+
+def bound_ports(model: Identified) -> list[Port]:
+    fitted = _fitted(model)
+    ports = []
+    for signal, floor, widest in zip(model.outputs, fitted.floor, fitted.widest, strict=True):
+        inside = float((floor + widest) * signal.scale)
+        ports.append(Port(f"{signal.name}_bound", signal.unit, (0.0, inside), (0.0, _WIDEST_OUTSIDE * inside)))
+    return ports
+
+
+def _fitted(model: Identified) -> ErrorBound:
+    if model.bound is None:
+        raise InputError(
+            "this model has no error bound: only `fit` calibrates one, for the size that it chooses, on held-out data"
+        )
+    return model.bound
+
+
+def _features(y: Value, u: Value) -> Value:
+    """The signals, their sizes, and how fast the outputs have been moving."""
+    builder = y.builder
+    builder.begin("Error bound: what it depends on", "pace += rate (|y(k) - y(k-1)| - pace)")
+    zeros = np.zeros(len(y))
+    reach = np.outer([-FEATURE_REACH, FEATURE_REACH], zeros + 1)
+    level = y.clamp(-FEATURE_REACH, FEATURE_REACH).named("output_level")
+    last = builder.state("last_level", "the last outputs, standardised", zeros, reach, "word")
+    change = abs(level - last).clamp(0.0, 1.0).named("output_change")
+    builder.update(last, level)
+    paces = []
+    for name, rate in zip(("recent_pace", "lasting_pace"), _PACE_RATES, strict=True):
+        stored = builder.state(name, "a running mean of each output's change in a step", zeros, [zeros, zeros + 1])
+        pace = (stored.clamp(0.0, 1.0) * (1 - rate) + change * rate).named(name)
+        builder.update(stored, pace)
+        paces.append(pace)
+    sizes = abs(level).named("output_size"), abs(u).named("input_size")
+    return builder.concatenate([level, u, *sizes, *paces]).named("bound_features")
