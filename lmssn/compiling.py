@@ -19,11 +19,12 @@ from lmssn_codegen.export.options import ExportOptions
 from lmssn_codegen.export.pipeline import export_program
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.verification.verifier import Verification, verify_export
-from lmssn_train.analysis.settling import settling_steps
+from lmssn_train.analysis.shipping import shipped_programs
 from lmssn_train.data.datasets import model_records
 from lmssn_train.data.source import ReadOptions
+from lmssn_train.model.behaviour import ShippedBehaviour
 from lmssn_train.model.storage import model_hash
-from lmssn_train.running.guards import Behaviour, initialiser_program, step_program
+from lmssn_train.running.task import calls_in_a_sample
 
 log = logging.getLogger("lmssn")
 
@@ -33,12 +34,14 @@ _KEPT_BY_LIKE = ("dtype", "calibratable", "autosar", "lsb", "offset")
 
 
 @dataclass(frozen=True)
-class ExportArguments(Command, ExportOptions, Behaviour, ModelReading):
+class ExportArguments(Command, ExportOptions, ShippedBehaviour, ModelReading):
     model: ModelArgument
     data: Data = None
     _: KW_ONLY
     out: Annotated[PathLike, Help("The folder to write.", "DIR")]
-    like: Annotated[PathLike | None, Help("An earlier export whose options, layout and formats are kept.", "DIR")] = None
+    like: Annotated[PathLike | None, Help("An earlier export whose options, layout and formats are kept.", "DIR")] = (
+        None
+    )
     sample_time: Annotated[float | None, Help("Another sample time, for a model in continuous time.", "S")] = None
     beside: Annotated[Mapping[str, bytes] | None, Help("Further files that belong to the export, by name.")] = None
 
@@ -67,12 +70,14 @@ def export(asked: ExportArguments) -> Manifest:
     sample_time = asked.sample_time if "sample_time" in asked.given else earlier.get("sample_time")
     model = given_model if sample_time is None else given_model.at_sample_time(sample_time)
     settings = _settings(asked, model, earlier)
-    behaviour = asked.part(Behaviour, **_defaults(Behaviour, earlier))
-    behaviour = replace(behaviour, sensor=behaviour.sensor or model.dynamics.predicts)
+    behaviour = asked.part(ShippedBehaviour, **_defaults(ShippedBehaviour, earlier)).for_model(model)
 
-    step = step_program(model, behaviour, settling_steps(model))
+    shipped = shipped_programs(model.with_own_limits(settings.output_range), behaviour)
+    step = shipped.step
     records = model_records(model, asked.data, asked.map, asked.part(ReadOptions), outputs=False, keep_invalid=True)
-    inputs = [record.inputs for record in records] or [model.typical_inputs(_GENERATED_SAMPLES)]
+    calls = calls_in_a_sample(model.dt, behaviour.task)
+    samples = [record.inputs for record in records] or [model.typical_inputs(max(_GENERATED_SAMPLES // calls, 200))]
+    inputs = [each.repeat(calls, axis=0) for each in samples]
     no_sensors = (0, 0), (0, len(step.inputs) - len(model.inputs))
     return export_program(
         step,
@@ -81,9 +86,10 @@ def export(asked: ExportArguments) -> Manifest:
         model_hash=model_hash(given_model),
         records=[np.pad(each, no_sensors, constant_values=np.nan) for each in inputs],
         generated=not records,
-        initialiser=initialiser_program(model, step) if model.dynamics.window else None,
+        initialiser=shipped.initialiser,
+        starter=shipped.starter,
         beside=asked.beside,
-        other_options=TypeAdapter(Behaviour).dump_python(behaviour, mode="json") | {"sample_time": sample_time},
+        other_options=TypeAdapter(ShippedBehaviour).dump_python(behaviour, mode="json") | {"sample_time": sample_time},
         sample_time=model.dt,
         analysers={name: (each.dead_time, each.time_constant) for name, each in model.analysers.items()},
         like=like,

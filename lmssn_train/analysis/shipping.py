@@ -23,5 +23,5 @@ def shipped_programs(model: Identified, behaviour: ShippedBehaviour) -> Shipped:
     return Shipped(
         step=step,
         initialiser=initialiser_program(model, step) if model.dynamics.window else None,
-        starter=starter_program(model, step) if behaviour.start else None,
+        starter=starter_program(model, step) if behaviour.start_function else None,
     )

@@ -23,6 +23,7 @@ from lmssn_train.model.storage import model_hash
 from lmssn_train.running import scaling
 from lmssn_train.running.simulators import simulator_of
 
+_SLOWEST_ANALYSER = 100_000  # samples
 _TOPIC = "The sensor in its place"
 
 
@@ -70,7 +71,7 @@ class Prepared:
         seen = []
         for section in self.data.records:
             u = delayed(section.inputs, delays, section.inputs[0]) if after_delay else section.inputs
-            rows = region.covered_rows(section.weights.any(axis=1))
+            rows = region.covered_rows(section.weights > 0)
             if rows.any():
                 seen.append(u[rows])
         return Identified(
@@ -98,7 +99,7 @@ class Prepared:
         runs = []
         for section in self.data.with_delays(delays).records:
             y = simulator.simulate(section.inputs, stage.initial_state.astype(float))[1]
-            runs.append(y[region.covered_rows(section.weights.any(axis=1))])
+            runs.append(y[region.covered_rows(section.weights > 0)])
         outputs = []
         for signal, values in zip(self.outputs, physical(np.vstack(runs), self.outputs).T, strict=True):
             lowest = 0 if signal.name in self.never_negative else -np.inf
@@ -178,13 +179,14 @@ def _analysers(options: InstallationOptions, outputs: Sequence[str], dt: float |
             raise InputError(f"--analyser: {name!r} is not one of the outputs {', '.join(outputs)}")
         if dt is None:
             raise InputError("--analyser is in seconds, so it needs the sample time; give --dt")
-        limits.check("analyser's dead time and lag in samples", (analyser.dead_time + analyser.time_constant) / dt, 1e5)
+        limits.check("analyser's dead time in samples", analyser.dead_time / dt, limits.DELAY)
+        limits.check("analyser's time constant in samples", analyser.time_constant / dt, _SLOWEST_ANALYSER)
     return analysers
 
 
 def _measured(record: Record) -> Array:
-    measured = np.isfinite(record.outputs).any(axis=1)
-    return measured if record.weights is None else measured & (record.weights > 0)
+    measured = np.isfinite(record.outputs)
+    return measured if record.weights is None else measured & (record.weights[:, None] > 0)
 
 
 def _mean_weight(records: Sequence[Record]) -> float:
@@ -251,7 +253,7 @@ def _section(record: Record, prepared: Prepared, mean_weight: float) -> Section:
 
 
 def _covered_inputs(data: TrainingData) -> list[Array]:
-    return [section.inputs[region.covered_rows(section.weights.any(axis=1))] for section in data.records]
+    return [section.inputs[region.covered_rows(section.weights > 0)] for section in data.records]
 
 
 def _refuse_duplicates(correlation: Array, names: Sequence[str], label: str) -> None:

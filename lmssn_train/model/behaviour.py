@@ -37,7 +37,7 @@ class ShippedBehaviour(Behaviour):
         PositiveFloat | None,
         Help("The step is called every S seconds, a whole fraction of the sample time.", "S", _TOPIC),
     ] = None
-    start: Annotated[
+    start_function: Annotated[
         bool, Help("Add NAME_start, which sets the state from a known output, as at key-on.", None, _TOPIC)
     ] = False
 

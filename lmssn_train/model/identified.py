@@ -1,5 +1,6 @@
 """An identified model: its signals, its dynamics, and how it came about."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -119,6 +120,11 @@ class Identified:
         limits = bounds(self.inputs)
         out_of_reach = limits + 4 * np.outer([-1, 1], np.ptp(limits, axis=0))
         return np.where([signal.name in self.unused for signal in self.inputs], out_of_reach, trained_box(self.inputs))
+
+    def with_own_limits(self, ranges: Mapping[str, tuple[float | None, float | None]]) -> Self:
+        """Without the limit at 0 of the outputs whose range a user gives. An upper limit alone leaves it in place."""
+        given = {name for name, (low, high) in ranges.items() if low is not None or high is None}
+        return replace(self, never_negative=tuple(name for name in self.never_negative if name not in given))
 
     def at_size(self, parameters: int) -> Self:
         """The largest model along the way that has at most this many parameters."""

@@ -13,7 +13,12 @@ _MARGIN = 0.03  # ... before it moves out by this share of the data's extent acr
 
 
 def covered_rows(measured: Array) -> Array:
-    """The rows that training learns from: those with a measured output, and those between two at the usual spacing."""
+    """The rows that training learns from, given where each output was measured: (samples, outputs)."""
+    return np.logical_or.reduce([_covered(column) for column in measured.T])
+
+
+def _covered(measured: Array) -> Array:
+    """The rows with a measurement, and those between two that follow each other at the usual spacing."""
     rows = np.flatnonzero(measured)
     if len(rows) < 2 or len(rows) == len(measured):
         return measured

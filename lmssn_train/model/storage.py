@@ -3,7 +3,6 @@
 import hashlib
 import json
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,12 +29,7 @@ def _format(kind: type) -> str:
 
 
 def _as_json(model: object) -> dict[str, object]:
-    return _adapter(type(model)).dump_python(model, mode="json")
-
-
-@cache
-def _adapter(kind: type[Loaded]) -> TypeAdapter[Loaded]:
-    return TypeAdapter(kind)
+    return TypeAdapter(type(model)).dump_python(model, mode="json")
 
 
 def model_hash(model: Identified) -> str:
@@ -71,6 +65,6 @@ def load(path: Path, kind: type[Loaded]) -> Loaded:
     if version not in range(1, VERSION + 1):
         raise InputError(f"{path} has format version {version}, which does not exist")
     try:
-        return _adapter(kind).validate_python(members)
+        return TypeAdapter(kind).validate_python(members)
     except ValidationError as error:
         raise InputError(f"{path} is damaged: {first_problem(error)}") from error

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.ir.builder import Builder, Value
+from lmssn_codegen.ir.builder import Value
 from lmssn_codegen.ir.program import Status
 from lmssn_train.model import region
 from lmssn_train.model.identified import Identified
@@ -82,7 +82,7 @@ def far_from_data(distance: Value, model: Identified) -> Value:
     equation = f"aftereffect += outside ? 1 + {_STEPS_PER_DISTANCE} (distance - 1) : -1, from 0 to the decay time"
     builder.begin("Extrapolation check: aftereffect of an excursion", equation)
     description = "the steps for which an excursion from the training data is still flagged"
-    stored = builder.state("aftereffect", description, [0.0], [[0.0], [_LONGEST_DECAY + 1]], "word")
+    stored = builder.state("aftereffect", description, [0.0], [[0], [_LONGEST_DECAY + 1]], "word")
     threshold = builder.tunable(FAR, "far_threshold", "The distance that is far from the training data", (1, 4))
     outside = (distance > (stored > 0.5).select(1.0, threshold).named("edge")).named("outside")
     growth = (distance - (1 - 1 / _STEPS_PER_DISTANCE)) * _STEPS_PER_DISTANCE

@@ -20,7 +20,7 @@ from lmssn_train.running.guards import guards_alone, step_program
 from lmssn_train.running.local import Simulates
 from lmssn_train.running.scaling import names
 from lmssn_train.running.simulators import simulator_of
-from lmssn_train.running.traced import Traced
+from lmssn_train.running.traced import ProgramSimulator
 
 _BLOCK = 16_384  # samples, so that the guards work within the processor's cache
 _STARTS = 8
@@ -164,7 +164,7 @@ def _encoded(dynamics: Family, window: Section) -> Array | None:
     if not 0 < dynamics.window <= len(window) or not past.weights.all():
         return None
     values = np.append(past.inputs, past.outputs)[None]
-    return Traced(dynamics, encoder_program).simulate(values, np.empty(0))[1][0].clip(*dynamics.limits)
+    return ProgramSimulator(encoder_program(dynamics)).simulate(values, np.empty(0))[1][0].clip(*dynamics.limits)
 
 
 def _other_starts(stage: Stage) -> Array:

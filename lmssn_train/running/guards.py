@@ -15,7 +15,7 @@ from lmssn_train.running import extrapolation, fallbacks, scaling, uncertainty
 from lmssn_train.running.observer import Observer, sensor_signals
 from lmssn_train.running.scaling import Signals, names, units
 from lmssn_train.running.starting import initialiser_program  # noqa: F401
-from lmssn_train.running.task import TaskBuilder, calls_per_sample
+from lmssn_train.running.task import TaskBuilder, calls_in_a_sample
 
 _UNLIMITED = 1e30  # beyond any signal, and within float32
 
@@ -37,7 +37,7 @@ def step_program(
 ) -> Program:
     """A step that is called every `task` seconds, or else once in each sample."""
     sensors = sensor_signals(model) if behaviour.sensor else ()
-    builder = TaskBuilder(scaling.ports((*model.inputs, *sensors)), calls_per_sample(model.dt, task))
+    builder = TaskBuilder(scaling.ports((*model.inputs, *sensors)), calls_in_a_sample(model.dt, task))
     builder.settling_steps = settling_steps * builder.calls
     guarded = _guard_inputs(builder, model, behaviour)
     if behaviour.sensor:

@@ -8,21 +8,20 @@ from lmssn_codegen.errors import InputError
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.program import Port, Status
 from lmssn_train import limits
+from lmssn_train.data.sampling import calls_per_sample
 from lmssn_train.model.signals import bounds
 from lmssn_train.running import scaling
 
 _MOST_CALLS = 10_000  # in one sample; an int16 counts them
 
 
-def calls_per_sample(dt: float | None, task: float | None) -> int:
+def calls_in_a_sample(dt: float | None, task: float | None) -> int:
     if task is None:
         return 1
     if dt is None:
         raise InputError("--task needs the model's sample time, which is unknown; fit it with --dt")
-    limits.check("calls of the task in one sample", dt / task, _MOST_CALLS)
-    calls = round(dt / task)
-    if abs(calls * task / dt - 1) > 1e-3:
-        raise InputError(f"a task of {task:g} s is no whole fraction of the sample time of {dt:g} s")
+    calls = calls_per_sample(dt, task)
+    limits.check("calls of the task in one sample", calls, _MOST_CALLS)
     return calls
 
 
@@ -38,7 +37,7 @@ class TaskBuilder(Builder):
         self._slowed = False
         if calls > 1:
             self.begin("Task", f"The model steps in one of {calls} calls. In the others, its results are held.")
-            waiting = self.state("calls_to_wait", "until the model's next step", [0.0], [[0.0], [calls]], "whole")
+            waiting = self.state("calls_to_wait", "until the model's next step", [0.0], [[0], [calls]], "whole")
             left = waiting.clamp(0.0, calls - 1.0).named("calls_left")
             self._due = (left < 0.5).named("step_due")
             self.update(waiting, self._due.select(calls - 1.0, left - 1.0))
@@ -80,7 +79,7 @@ class TaskBuilder(Builder):
             return present
         self.begin("Mean of the inputs over a sample", "mean = u + sum(earlier u - u) / calls")
         reach = np.outer([-1, 1], np.ptp(bounds(signals), axis=0))
-        count = self.state("calls_summed", "since the model's last step", [0.0], [[0.0], [self.calls]], "whole")
+        count = self.state("calls_summed", "since the model's last step", [0.0], [[0], [self.calls]], "whole")
         total = self.state("input_surplus", "of the earlier inputs over the last, per call", 0 * reach[0], reach)
         summed = count.clamp(0.0, self.calls - 1.0).named("earlier_calls")
         change = (previous.clamp(*scaling.limits(self, signals, "previous_input")) - present).named("input_fall")
