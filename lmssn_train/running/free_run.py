@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.ir.program import Status
 from lmssn_train.data.section import Section, delayed
 from lmssn_train.families.family import Family
 from lmssn_train.families.programs import encoder_program
@@ -137,11 +136,11 @@ def _interpreted(model: Identified, behaviour: Behaviour, inputs: Array, start: 
 
 def _warm_start(model: Identified, inputs: Array, measured: Array) -> _WarmStart:
     """The inputs are taken to have stood at their first values for as long as their dead times."""
-    prompt = replace(model, inputs=tuple(replace(signal, delay=0) for signal in model.inputs), ranges_known=False)
-    guards = Columns(guards_alone(prompt, Behaviour()))
+    prompt = tuple(replace(signal, delay=0) for signal in model.inputs)
+    guards = Columns(guards_alone(replace(model, inputs=prompt, ranges_known=False), Behaviour()))
     guards.begin(inputs)
     u = guards.stored("u")
-    enabled = guards.status() & Status.NOT_ENABLED == 0
+    enabled = guards.named("not_enabled")[:, 0] == 0 if model.enable else np.ones(len(u), bool)
     delays = [signal.delay for signal in model.inputs]
     outputs = names(model.outputs)
     y = standardised(aligned_outputs(measured, enabled, outputs, model.analysers, model.dt), model.outputs)
