@@ -54,6 +54,7 @@ class VerifyArguments(Command, ModelReading):
     target: Annotated[str, Help("host, cortex-m4f, cortex-m0plus, rv32 or ppc.", "TARGET")] = "host"
     cc: Annotated[str | None, Help("The C compiler, with options if need be.", "COMMAND")] = None
     steps: Annotated[int | None, Help("Generated steps: 100000 on the host and 2000 on a core by default.", "N")] = None
+    dcm: Annotated[Path | None, Help("Calibration values, to prove and run as well.", "FILE")] = None
 
 
 @verb(ExportArguments)
@@ -123,12 +124,12 @@ def _settings(asked: ExportArguments, model: Model, earlier: Mapping[str, Any]) 
 
 @verb(VerifyArguments)
 def verify(asked: VerifyArguments) -> Verification:
-    """Build and run an export, and compare C and ONNX with the reference interpreter bit for bit.
+    """Check that an export is whole, and compare its C, ONNX and FMU with the reference interpreter bit for bit.
 
-    It runs the inputs of `data` and `steps` generated ones. `cc` is a compiler command, which may have options.
+    It runs the inputs of `data` and `steps` generated ones.
     """
     manifest = read_manifest(Path(asked.folder))
     records = model_records(manifest, asked.data, asked.map, asked.part(ReadOptions), outputs=False, keep_invalid=True)
     log.info("building and running on %s", asked.target)
     inputs = [(record.label, record.inputs) for record in records]
-    return verify_export(Path(asked.folder), inputs, target=asked.target, cc=asked.cc, steps=asked.steps)
+    return verify_export(Path(asked.folder), inputs, target=asked.target, cc=asked.cc, steps=asked.steps, dcm=asked.dcm)

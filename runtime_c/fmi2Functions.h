@@ -13,10 +13,25 @@ typedef const char *fmi2String;
 typedef enum { fmi2OK, fmi2Warning, fmi2Discard, fmi2Error } fmi2Status;
 typedef enum { fmi2ModelExchange, fmi2CoSimulation } fmi2Type;
 typedef enum { fmi2DoStepStatus } fmi2StatusKind;
+typedef void *fmi2ComponentEnvironment;
+typedef void (*fmi2CallbackLogger)(fmi2ComponentEnvironment, fmi2String, fmi2Status, fmi2String, fmi2String, ...);
+typedef void *(*fmi2CallbackAllocateMemory)(size_t, size_t);
+typedef void (*fmi2CallbackFreeMemory)(void *);
 typedef struct {
-    void (*logger)(void *, fmi2String, fmi2Status, fmi2String, fmi2String, ...);
-    void *(*allocateMemory)(size_t, size_t);
-    void (*freeMemory)(void *);
-    void (*stepFinished)(void *, fmi2Status);
-    void *componentEnvironment;
+    fmi2CallbackLogger logger;
+    fmi2CallbackAllocateMemory allocateMemory;
+    fmi2CallbackFreeMemory freeMemory;
+    void (*stepFinished)(fmi2ComponentEnvironment, fmi2Status);
+    fmi2ComponentEnvironment componentEnvironment;
 } fmi2CallbackFunctions;
+
+#ifdef _WIN32
+#define FMI2_Export __declspec(dllexport)
+#else
+#define FMI2_Export __attribute__((visibility("default")))
+#endif
+
+#if defined(_WIN32) && !__STDC_HOSTED__
+/* Windows calls this when it loads the library. It would come from the C library. */
+int DllMainCRTStartup(void *library, unsigned long reason, void *reserved) { return 1; }
+#endif

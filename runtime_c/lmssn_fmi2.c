@@ -1,8 +1,8 @@
 /* FMI 2.0 co-simulation around one exported model, which lmssn_fmi2.h names.
- * The value references count the inputs, then the outputs, then the status. */
+ * The value references count the inputs, then the outputs, then the status.
+ * It needs no C library, so one binary runs on every version of a system. */
 #include <float.h>
-#include <stdlib.h>
-#include <string.h>
+#include <stddef.h>
 
 #include "lmssn_fmi2.h"
 #include "fmi2Functions.h"
@@ -15,19 +15,42 @@ typedef struct {
     fmi2Integer status;
     fmi2Real start; /* the time of the first sample */
     fmi2Real steps; /* taken since then */
+    fmi2Boolean initialised;
 } snapshot_t;
 
 typedef struct {
     snapshot_t now;
-    fmi2CallbackFunctions functions;
+    fmi2CallbackLogger logger;
+    fmi2CallbackAllocateMemory allocate;
+    fmi2CallbackFreeMemory release;
+    fmi2ComponentEnvironment environment;
     char name[]; /* of the instance */
 } instance_t;
+
+/* In bytes, with the final zero. */
+static size_t size_of(fmi2String text)
+{
+    size_t size = 1;
+    for (const volatile char *letter = text; *letter != '\0'; letter++) { /* volatile, or it might become strlen */
+        size++;
+    }
+    return size;
+}
+
+static fmi2Boolean is_guid(fmi2String text)
+{
+    size_t i = 0;
+    while (text != NULL && i < sizeof GUID && text[i] == GUID[i]) {
+        i++;
+    }
+    return i == sizeof GUID;
+}
 
 static fmi2Status refuse(fmi2Component c, fmi2String reason)
 {
     const instance_t *self = c;
-    if (self->functions.logger != NULL) {
-        self->functions.logger(self->functions.componentEnvironment, self->name, fmi2Error, "logStatusError", reason);
+    if (self->logger != NULL) {
+        self->logger(self->environment, self->name, fmi2Error, "logStatusError", reason);
     }
     return fmi2Error;
 }
@@ -70,51 +93,81 @@ static void step(snapshot_t *now, lmssn_state_t *state)
     }
 }
 
-/* Before the first step, the outputs are what that step would give. */
+/* During initialisation, the outputs are what the first step would give. After it, only a step changes them. */
 static const snapshot_t *with_outputs(fmi2Component c)
 {
     snapshot_t *now = c;
-    if (now->steps < 1) {
+    if (!now->initialised) {
         lmssn_state_t copy = now->state;
         step(now, &copy);
     }
     return now;
 }
 
+FMI2_Export
 const char *fmi2GetTypesPlatform(void) { return "default"; }
 
+FMI2_Export
 const char *fmi2GetVersion(void) { return "2.0"; }
 
+FMI2_Export
 fmi2Status fmi2Reset(fmi2Component c)
 {
     snapshot_t *now = c;
-    memset(now, 0, sizeof *now);
-    memcpy(now->values, start_values, sizeof start_values);
+    *now = (snapshot_t){.status = 0};
+    for (int i = 0; i < N_INPUTS; i++) {
+        now->values[i] = start_values[i];
+    }
     LMSSN_INIT(&now->state);
     return fmi2OK;
 }
 
+FMI2_Export
 fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String guid, fmi2String resources,
                               const fmi2CallbackFunctions *functions, fmi2Boolean visible, fmi2Boolean logging)
 {
     UNUSED(resources), UNUSED(visible), UNUSED(logging);
-    instance_t *self = name != NULL && functions != NULL ? malloc(sizeof *self + strlen(name) + 1) : NULL;
+    if (name == NULL || functions == NULL || functions->allocateMemory == NULL || functions->freeMemory == NULL) {
+        return NULL;
+    }
+    const size_t name_size = size_of(name);
+    instance_t *self = functions->allocateMemory(1, sizeof *self + name_size);
     if (self == NULL) {
         return NULL;
     }
-    strcpy(self->name, name);
-    memcpy(&self->functions, functions, sizeof *functions);
-    if (type != fmi2CoSimulation || guid == NULL || strcmp(guid, GUID) != 0) {
+    for (size_t i = 0; i < name_size; i++) {
+        self->name[i] = name[i];
+    }
+    self->logger = functions->logger;
+    self->allocate = functions->allocateMemory;
+    self->release = functions->freeMemory;
+    self->environment = functions->componentEnvironment;
+    if (type != fmi2CoSimulation || !is_guid(guid)) {
         refuse(self, "This FMU is for co-simulation, with the GUID of its model description.");
-        free(self);
+        self->release(self);
         return NULL;
     }
     fmi2Reset(self);
     return self;
 }
 
-void fmi2FreeInstance(fmi2Component c) { free(c); }
+FMI2_Export
+void fmi2FreeInstance(fmi2Component c)
+{
+    if (c != NULL) {
+        ((instance_t *)c)->release(c);
+    }
+}
 
+FMI2_Export
+fmi2Status fmi2ExitInitializationMode(fmi2Component c)
+{
+    (void)with_outputs(c);
+    ((snapshot_t *)c)->initialised = 1;
+    return fmi2OK;
+}
+
+FMI2_Export
 fmi2Status fmi2SetupExperiment(fmi2Component c, fmi2Boolean has_tolerance, fmi2Real tolerance, fmi2Real start,
                                fmi2Boolean has_stop, fmi2Real stop)
 {
@@ -124,6 +177,7 @@ fmi2Status fmi2SetupExperiment(fmi2Component c, fmi2Boolean has_tolerance, fmi2R
 }
 
 /* Takes a step for each sample instant from `time` up to, and without, `time + size`. */
+FMI2_Export
 fmi2Status fmi2DoStep(fmi2Component c, fmi2Real time, fmi2Real size, fmi2Boolean no_going_back)
 {
     snapshot_t *now = c;
@@ -136,12 +190,14 @@ fmi2Status fmi2DoStep(fmi2Component c, fmi2Real time, fmi2Real size, fmi2Boolean
 #else
     const fmi2Real due = now->steps + 1;
 #endif
+    now->initialised = 1;
     for (; now->steps < due; now->steps++) {
         step(now, &now->state);
     }
     return fmi2OK;
 }
 
+FMI2_Export
 fmi2Status fmi2SetReal(fmi2Component c, const fmi2ValueReference references[], size_t count, const fmi2Real values[])
 {
     for (size_t i = 0; i < count; i++) {
@@ -153,6 +209,7 @@ fmi2Status fmi2SetReal(fmi2Component c, const fmi2ValueReference references[], s
     return fmi2OK;
 }
 
+FMI2_Export
 fmi2Status fmi2GetReal(fmi2Component c, const fmi2ValueReference references[], size_t count, fmi2Real values[])
 {
     const snapshot_t *now = with_outputs(c);
@@ -165,6 +222,7 @@ fmi2Status fmi2GetReal(fmi2Component c, const fmi2ValueReference references[], s
     return fmi2OK;
 }
 
+FMI2_Export
 fmi2Status fmi2GetInteger(fmi2Component c, const fmi2ValueReference references[], size_t count, fmi2Integer values[])
 {
     for (size_t i = 0; i < count; i++) {
@@ -176,26 +234,33 @@ fmi2Status fmi2GetInteger(fmi2Component c, const fmi2ValueReference references[]
     return fmi2OK;
 }
 
+FMI2_Export
 fmi2Status fmi2GetFMUstate(fmi2Component c, fmi2FMUstate *saved)
 {
-    if (*saved == NULL && (*saved = malloc(sizeof(snapshot_t))) == NULL) {
+    if (*saved == NULL && (*saved = ((instance_t *)c)->allocate(1, sizeof(snapshot_t))) == NULL) {
         return refuse(c, "There is no memory for the state.");
     }
-    memcpy(*saved, c, sizeof(snapshot_t));
+    *(snapshot_t *)*saved = *(snapshot_t *)c;
     return fmi2OK;
 }
 
+FMI2_Export
 fmi2Status fmi2SetFMUstate(fmi2Component c, fmi2FMUstate saved)
 {
-    memcpy(c, saved, sizeof(snapshot_t));
+    if (saved == NULL) {
+        return refuse(c, "No state was saved there.");
+    }
+    *(snapshot_t *)c = *(snapshot_t *)saved;
     return fmi2OK;
 }
 
+FMI2_Export
 fmi2Status fmi2FreeFMUstate(fmi2Component c, fmi2FMUstate *saved)
 {
-    UNUSED(c);
-    free(*saved);
-    *saved = NULL;
+    if (saved != NULL && *saved != NULL) {
+        ((instance_t *)c)->release(*saved);
+        *saved = NULL;
+    }
     return fmi2OK;
 }
 
@@ -210,28 +275,27 @@ fmi2Status fmi2FreeFMUstate(fmi2Component c, fmi2FMUstate *saved)
 #define UNSUPPORTED { return refuse(c, "The model description does not offer this function."); }
 #define NEVER_PENDING(type) (fmi2Component c, const fmi2StatusKind kind, type *value) { return fmi2Discard; }
 
-fmi2Status fmi2SetDebugLogging(fmi2Component c, fmi2Boolean on, size_t count, const fmi2String names[]) NOTHING_TO_DO
-fmi2Status fmi2EnterInitializationMode(fmi2Component c) NOTHING_TO_DO
-fmi2Status fmi2ExitInitializationMode(fmi2Component c) NOTHING_TO_DO
-fmi2Status fmi2Terminate(fmi2Component c) NOTHING_TO_DO
-fmi2Status fmi2GetBoolean NO_SUCH_VARIABLES(fmi2Boolean)
-fmi2Status fmi2GetString NO_SUCH_VARIABLES(fmi2String)
-fmi2Status fmi2SetInteger NO_SUCH_VARIABLES(const fmi2Integer)
-fmi2Status fmi2SetBoolean NO_SUCH_VARIABLES(const fmi2Boolean)
-fmi2Status fmi2SetString NO_SUCH_VARIABLES(const fmi2String)
-fmi2Status fmi2SerializedFMUstateSize(fmi2Component c, fmi2FMUstate saved, size_t *size) UNSUPPORTED
-fmi2Status fmi2SerializeFMUstate(fmi2Component c, fmi2FMUstate saved, fmi2Byte bytes[], size_t size) UNSUPPORTED
-fmi2Status fmi2DeSerializeFMUstate(fmi2Component c, const fmi2Byte bytes[], size_t size, fmi2FMUstate *to) UNSUPPORTED
-fmi2Status fmi2GetDirectionalDerivative(fmi2Component c, const fmi2ValueReference unknown[], size_t n_unknown,
-                                        const fmi2ValueReference known[], size_t n_known, const fmi2Real direction[],
-                                        fmi2Real derivative[]) UNSUPPORTED
-fmi2Status fmi2SetRealInputDerivatives(fmi2Component c, const fmi2ValueReference references[], size_t count,
-                                       const fmi2Integer orders[], const fmi2Real values[]) UNSUPPORTED
-fmi2Status fmi2GetRealOutputDerivatives(fmi2Component c, const fmi2ValueReference references[], size_t count,
-                                        const fmi2Integer orders[], fmi2Real values[]) UNSUPPORTED
-fmi2Status fmi2CancelStep(fmi2Component c) UNSUPPORTED
-fmi2Status fmi2GetStatus NEVER_PENDING(fmi2Status)
-fmi2Status fmi2GetRealStatus NEVER_PENDING(fmi2Real)
-fmi2Status fmi2GetIntegerStatus NEVER_PENDING(fmi2Integer)
-fmi2Status fmi2GetBooleanStatus NEVER_PENDING(fmi2Boolean)
-fmi2Status fmi2GetStringStatus NEVER_PENDING(fmi2String)
+FMI2_Export fmi2Status fmi2SetDebugLogging(fmi2Component c, fmi2Boolean on, size_t count, const fmi2String names[]) NOTHING_TO_DO
+FMI2_Export fmi2Status fmi2EnterInitializationMode(fmi2Component c) NOTHING_TO_DO
+FMI2_Export fmi2Status fmi2Terminate(fmi2Component c) NOTHING_TO_DO
+FMI2_Export fmi2Status fmi2GetBoolean NO_SUCH_VARIABLES(fmi2Boolean)
+FMI2_Export fmi2Status fmi2GetString NO_SUCH_VARIABLES(fmi2String)
+FMI2_Export fmi2Status fmi2SetInteger NO_SUCH_VARIABLES(const fmi2Integer)
+FMI2_Export fmi2Status fmi2SetBoolean NO_SUCH_VARIABLES(const fmi2Boolean)
+FMI2_Export fmi2Status fmi2SetString NO_SUCH_VARIABLES(const fmi2String)
+FMI2_Export fmi2Status fmi2SerializedFMUstateSize(fmi2Component c, fmi2FMUstate saved, size_t *size) UNSUPPORTED
+FMI2_Export fmi2Status fmi2SerializeFMUstate(fmi2Component c, fmi2FMUstate saved, fmi2Byte bytes[], size_t size) UNSUPPORTED
+FMI2_Export fmi2Status fmi2DeSerializeFMUstate(fmi2Component c, const fmi2Byte bytes[], size_t size, fmi2FMUstate *to) UNSUPPORTED
+FMI2_Export fmi2Status fmi2GetDirectionalDerivative(fmi2Component c, const fmi2ValueReference unknown[], size_t n_unknown,
+    const fmi2ValueReference known[], size_t n_known, const fmi2Real direction[],
+    fmi2Real derivative[]) UNSUPPORTED
+FMI2_Export fmi2Status fmi2SetRealInputDerivatives(fmi2Component c, const fmi2ValueReference references[], size_t count,
+    const fmi2Integer orders[], const fmi2Real values[]) UNSUPPORTED
+FMI2_Export fmi2Status fmi2GetRealOutputDerivatives(fmi2Component c, const fmi2ValueReference references[], size_t count,
+    const fmi2Integer orders[], fmi2Real values[]) UNSUPPORTED
+FMI2_Export fmi2Status fmi2CancelStep(fmi2Component c) UNSUPPORTED
+FMI2_Export fmi2Status fmi2GetStatus NEVER_PENDING(fmi2Status)
+FMI2_Export fmi2Status fmi2GetRealStatus NEVER_PENDING(fmi2Real)
+FMI2_Export fmi2Status fmi2GetIntegerStatus NEVER_PENDING(fmi2Integer)
+FMI2_Export fmi2Status fmi2GetBooleanStatus NEVER_PENDING(fmi2Boolean)
+FMI2_Export fmi2Status fmi2GetStringStatus NEVER_PENDING(fmi2String)

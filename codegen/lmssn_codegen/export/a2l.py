@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from lmssn_codegen.export.calibration import characteristics
 from lmssn_codegen.export.header import STATUS_MEANINGS, Signal, signals_of
 from lmssn_codegen.export.manifest import Compiled
-from lmssn_codegen.export.options import ExportOptions
 from lmssn_codegen.export.variables import SignalList, Variable
 from lmssn_codegen.ir.program import Program
 from lmssn_codegen.rendering import render, type_range
@@ -29,25 +28,22 @@ class Measurement:
         return list(ends) if self.type.startswith("float") else [end * self.lsb + self.offset for end in ends]
 
 
-def calibration_files(
-    compiled: Compiled, signals: SignalList | None, options: ExportOptions, model_hash: str
-) -> dict[str, bytes]:
-    name, program = options.name, compiled.program
+def a2l_file(compiled: Compiled, signals: SignalList | None, name: str, byte_order: str, model_hash: str) -> bytes:
+    program = compiled.program
     inputs, outputs = signals_of(name, program)
-    context = {
-        "name": name,
-        "model_hash": model_hash,
-        "byte_order": options.byte_order,
-        "characteristics": characteristics(compiled, name),
-        "groups": {
-            "inputs": _ports(name, program, inputs, signals.inputs if signals else None),
-            "outputs": _ports(name, program, outputs, signals.outputs if signals else None),
-            "status": list(_status(name, signals.status if signals else None)),
-            "states": list(_states(name, program)),
-        },
+    groups = {
+        "inputs": _ports(name, program, inputs, signals.inputs if signals else None),
+        "outputs": _ports(name, program, outputs, signals.outputs if signals else None),
+        "status": list(_status(name, signals.status if signals else None)),
+        "states": list(_states(name, program)),
     }
-    kinds = ["a2l", "dcm"] if options.calibratable else ["a2l"]
-    return {f"{name}.{kind}": _encoded(render(f"model.{kind}", **context)) for kind in kinds}
+    context = {"name": name, "model_hash": model_hash, "byte_order": byte_order, "groups": groups}
+    return _encoded(render("model.a2l", characteristics=characteristics(compiled, name), **context))
+
+
+def dcm_file(compiled: Compiled, name: str, model_hash: str) -> bytes:
+    context = {"name": name, "model_hash": model_hash}
+    return _encoded(render("model.dcm", characteristics=characteristics(compiled, name), **context))
 
 
 def _encoded(text: str) -> bytes:

@@ -28,13 +28,17 @@ class _Entry:
 def calibrated(compiled: Compiled, prefix: str, dcm: Path) -> Compiled:
     """With the values of the file in place of the exported ones. Raises CheckError if they could overflow."""
     tuned = with_values(compiled, read_dcm(dcm, compiled, prefix))
+    try:
+        prove_again(tuned)
+    except CheckError as error:
+        raise CheckError(f"with the values of {dcm}: {error}") from error
+    return tuned
+
+
+def prove_again(tuned: Compiled) -> None:
     if tuned.program.is_integer:
         for program in tuned.functions.values():
-            try:
-                prove(program)
-            except CheckError as error:
-                raise CheckError(f"with the values of {dcm}: {error}") from error
-    return tuned
+            prove(program)
 
 
 def read_dcm(path: Path, compiled: Compiled, prefix: str) -> dict[Characteristic, Array]:

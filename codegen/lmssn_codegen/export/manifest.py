@@ -20,6 +20,7 @@ from lmssn_codegen.ir.program import Port, Program
 Stored = TypeVar("Stored")
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_.]*$")]
 MANIFEST = "manifest.json"
+FIRST_VERSION = "0.1.0"  # which recorded neither itself nor all options
 _BINARY = (".onnx", ".fmu")
 
 
@@ -28,7 +29,7 @@ class Manifest(Brief):
     SHOWN: ClassVar[tuple[str, ...]] = "name", "dtype", "dt", "error", "files"
 
     generator: Literal["lmssn"]
-    version: str = "0.1.0"  # of the generator; that one did not record it
+    version: str = FIRST_VERSION  # of the generator
     name: FileName
     dtype: Dtype
     dt: float | None  # between two calls of the step

@@ -11,7 +11,7 @@ from lmssn_codegen import __version__
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.interpreter import Interpreter
 from lmssn_codegen.errors import CheckError, InputError
-from lmssn_codegen.export.a2l import calibration_files
+from lmssn_codegen.export.a2l import a2l_file, dcm_file
 from lmssn_codegen.export.calibration import without_tuning
 from lmssn_codegen.export.correction import curve_axes, with_correction
 from lmssn_codegen.export.fmu import fmu
@@ -93,7 +93,9 @@ def export_program(
     )
     if options.fmu:
         files[f"{name}.fmu"] = fmu(program, options, files, model_hash)
-    files |= calibration_files(compiled, signals, options, model_hash)
+    files[f"{name}.a2l"] = a2l_file(compiled, signals, name, options.byte_order, model_hash)
+    if options.calibratable:
+        files[f"{name}.dcm"] = dcm_file(compiled, name, model_hash)
     files |= exact_models(compiled, name)
     files[f"{name}_program.json"] = to_json(compiled)
     files |= beside or {}

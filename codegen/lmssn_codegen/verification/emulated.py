@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.verification.machine import Run, Sources
+from lmssn_codegen.verification.machine import Machine, Sources
 from lmssn_codegen.verification.toolchain import INSTALL_TARGETS, Compiler, UnavailableError
 
 
@@ -15,53 +15,58 @@ class Cost:
 
     mean_instructions: float
     worst_instructions: int
-    flash: int
-    ram: int
+    flash: int  # the step and what sets the state, with their tables and the compiler's helpers
+    ram: int  # one state and any other static data; not the stack, nor the caller's inputs and outputs
     stack: int
 
 
-class Emulated:
+class Emulated(Machine):
+    """The step is measured in an image of its own. All other entries run in a second one, with the harness."""
+
     def __init__(self, sources: Sources, compiler: Compiler, target: str) -> None:
         try:
             from lmssn_codegen.verification.emulator import Emulator, link
         except ImportError as error:
             raise UnavailableError(f"{error.name} is missing; {INSTALL_TARGETS}") from error
-        self.sources, name = sources, sources.name
-        model = [*sources.includes, str(sources.file(".c"))]
-        entries = [f"{name}_step", f"{name}_init"] + [f"{name}_initialise"] * bool(sources.initialiser)
-        self._core = Emulator(target, link(compiler, model, entries, sources.scratch / "step"))
-        test = link(compiler, [*model, sources.file("_selftest.c")], [f"{name}_selftest"], sources.scratch / "test")
-        self._test_core = Emulator(target, test)
-        self._test_core.stop_counting()
+        files = sources.with_harness()
+        functions = [f"{sources.name}_{function}" for function in (*sources.compiled.functions, "init")]
+        entries = [f"lmssn_{entry}" for entry in sources.entries]
+        measured = link(compiler, [*sources.includes, sources.file(".c")], functions, sources.scratch / "step")
+        self._measured = Emulator(target, measured)
+        self._harness = Emulator(target, link(compiler, [*sources.includes, *files], entries, sources.scratch / "test"))
+        self._harness.stop_counting()
         self._instructions: list[int] = []
+        super().__init__(sources, self._measured.byte_order)
 
-    def run(self, inputs: Array, *, initialising: bool = False) -> Run:
-        """Call the step on each row, or else the initialiser."""
-        core, name, program = self._core, self.sources.name, self.sources.program
-        struct, dtype = (
-            self.sources.state_struct(core.byte_order),
-            np.dtype(program.dtype).newbyteorder(core.byte_order),
-        )
-        y_size = 0 if initialising else len(program.outputs) * dtype.itemsize
-        state, u, y = map(core.allocate, (struct.itemsize, inputs[0].nbytes, y_size))
-        if initialising and (initialiser := self.sources.initialiser):
-            y = u + initialiser.past_inputs(program) * dtype.itemsize
-            core.stop_counting()
-        core.call(f"{name}_init", state)
-        outputs, states, status = b"", core.read(state, struct.itemsize), []
-        for row in inputs.astype(dtype):
+    def _record(self, entry: str, inputs: Array, outputs: Array, states: Array, status: Array) -> None:
+        core = self._measured if entry == "step" else self._harness
+        function = f"{self.sources.name}_step" if entry == "step" else f"lmssn_{entry}"
+        core.free_all()
+        state, u, y = map(core.allocate, (states.itemsize, inputs[0].nbytes, outputs[0].nbytes))
+        core.write(state, states[0].tobytes())
+        for k, row in enumerate(inputs):
             core.write(u, row.tobytes())
-            status.append(core.call(f"{name}_initialise" if initialising else f"{name}_step", state, u, y))
-            outputs += core.read(y, y_size)
-            states += core.read(state, struct.itemsize)
-            self._instructions.append(core.instructions)
-        rows = np.frombuffer(outputs, dtype).reshape(len(inputs), y_size // dtype.itemsize)
-        return self.sources.run(rows, np.frombuffer(states, struct), np.array(status, np.uint32))
+            status[k] = core.call(function, state, u, y)
+            outputs[k] = np.frombuffer(core.read(y, outputs[0].nbytes), outputs.dtype)
+            states[k + 1 : k + 2] = np.frombuffer(core.read(state, states.itemsize), states.dtype)
+            if core.instructions:
+                self._instructions.append(core.instructions)
 
-    def selftest(self) -> int:
-        return self._test_core.call(f"{self.sources.name}_selftest")
+    def result_of(self, entry: str) -> int:
+        return self._harness.call(f"lmssn_{entry}")
+
+    def flash(self, exported: bytes, tuned: bytes) -> bool:
+        for core in (self._measured, self._harness):
+            address = core.symbols.get(f"{self.sources.name}_calibration")
+            if address is None or core.read(address, len(exported)) != exported:
+                return False
+            core.write(address, tuned)
+        return True
 
     def cost(self) -> Cost:
-        core, counts = self._core, [count for count in self._instructions if count]
-        ram = core.ram + self.sources.state_struct().itemsize
+        core, counts = self._measured, self._instructions
+        ram = core.ram + self.state_struct.itemsize
         return Cost(round(float(np.mean(counts)), 1), max(counts), core.flash, ram, core.deepest_stack())
+
+    def close(self) -> None:
+        """The cores go with this object."""

@@ -1,5 +1,6 @@
 """A bare 32-bit core under unicorn that calls C functions and counts what they cost."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,10 @@ _STACK_TOP = _RAM + _RAM_SIZE - _PAGE
 _RETURN = _RAM + _RAM_SIZE
 _COUNTED_BLOCKS = 3_000_000  # each costs a call into Python, and software floats run thousands in a step
 _LONGEST_CALL = 60_000_000  # microseconds; only a damaged program gets there
+_PPC_FPU_ON = 0x2000
+_UNKNOWN_INSTRUCTION = unicorn.UC_ERR_INSN_INVALID, unicorn.UC_ERR_EXCEPTION
+# The values of Tag_CPU_arch that each core runs: ARMv6-M, ARMv6S-M, and ARMv7 and ARMv7E-M.
+_ARM_ARCHITECTURES = {"cortex-m0plus": {11, 12}, "cortex-m4f": {11, 12, 10, 13}}
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class _Convention:
 _CONVENTIONS = {
     "arm": _Convention(
         unicorn.UC_ARCH_ARM,
-        unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS,
+        unicorn.UC_MODE_THUMB,  # with UC_MODE_MCLASS, any model would become a Cortex-M33
         (arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1, arm.UC_ARM_REG_R2, arm.UC_ARM_REG_R3),
         arm.UC_ARM_REG_SP,
         arm.UC_ARM_REG_LR,
@@ -58,6 +63,13 @@ _CONVENTIONS = {
     ),
 }
 
+_MODELS = {
+    "cortex-m4f": arm.UC_CPU_ARM_CORTEX_M4,
+    "cortex-m0plus": arm.UC_CPU_ARM_CORTEX_M0,  # which has the same instructions
+    "rv32": riscv.UC_CPU_RISCV32_SIFIVE_E31,
+    "ppc": ppc.UC_CPU_PPC32_750_V3_1,
+}
+
 
 def link(compiler: Compiler, arguments: Sequence[str | Path], entries: Sequence[str], image: Path) -> Path:
     """Build an image that holds the entry points and only what they need, compiler helpers included."""
@@ -68,6 +80,17 @@ def link(compiler: Compiler, arguments: Sequence[str | Path], entries: Sequence[
     return image
 
 
+def _check_architecture(elf: ELFFile, target: str) -> None:
+    """The emulated Cortex-M0 lets IT and CBZ pass, and no core notices an instruction on a path that it skips."""
+    section: Any = elf.get_section_by_name(".ARM.attributes")
+    if section is None or target not in _ARM_ARCHITECTURES:
+        return
+    for vendor in section.iter_subsections("aeabi"):
+        for scope in vendor.iter_subsubsections():
+            if any(tag.value not in _ARM_ARCHITECTURES[target] for tag in scope.iter_attributes("TAG_CPU_ARCH")):
+                raise CheckError(f"the code was built for an architecture with instructions that a {target} lacks")
+
+
 class Emulator:
     """After `call`, `instructions` is what that call executed and `stack` the most bytes any call has used."""
 
@@ -76,23 +99,22 @@ class Emulator:
         self.byte_order: Literal["<", ">"] = ">" if self.family == "ppc" else "<"
         self._convention = _CONVENTIONS[self.family]
         self._core: Any = unicorn.Uc(self._convention.architecture, self._convention.mode)
-        self._start_up()
-        self._load(image)
+        self._core.ctl_set_cpu_model(_MODELS[target])
+        if self.family == "ppc":
+            self._core.reg_write(ppc.UC_PPC_REG_MSR, self._core.reg_read(ppc.UC_PPC_REG_MSR) | _PPC_FPU_ON)
+        self._load(image, target)
         self._core.mem_map(_RAM, _RAM_SIZE + _PAGE)
-        self._hook, self._counted = self._core.hook_add(unicorn.UC_HOOK_BLOCK, self._count), 0
+        self._hook = self._core.hook_add(unicorn.UC_HOOK_BLOCK, self._count)
+        self._counted = 0
         self._blocks: dict[tuple[int, int], int] = {}
         self._free = _RAM
-        self.instructions = self.stack = 0
+        self.instructions = 0
+        self.stack = 0
 
-    def _start_up(self) -> None:
-        if self.family == "arm":
-            self._core.ctl_set_cpu_model(arm.UC_CPU_ARM_CORTEX_M4)
-        elif self.family == "ppc":  # switch the floating-point unit on
-            self._core.reg_write(ppc.UC_PPC_REG_MSR, self._core.reg_read(ppc.UC_PPC_REG_MSR) | 0x2000)
-
-    def _load(self, image: Path) -> None:
+    def _load(self, image: Path, target: str) -> None:
         with image.open("rb") as file:
             elf = ELFFile(file)
+            _check_architecture(elf, target)
             sections = [
                 each for each in elf.iter_sections() if each["sh_flags"] & SH_FLAGS.SHF_ALLOC and each.data_size
             ]
@@ -120,12 +142,17 @@ class Emulator:
         count = offset = 0
         while offset < len(code):
             short = {"arm": code[offset + 1] < 0xE8, "riscv": code[offset] & 3 != 3, "ppc": False}[self.family]
-            count, offset = count + 1, offset + (2 if short else 4)
+            count += 1
+            offset += 2 if short else 4
         return count
 
     def allocate(self, size: int) -> int:
-        self._free += size + -size % 8
-        return self._free - size - -size % 8
+        address = self._free
+        self._free += math.ceil(size / 8) * 8
+        return address
+
+    def free_all(self) -> None:
+        self._free = _RAM
 
     def write(self, address: int, data: bytes) -> None:
         self._core.mem_write(address, data)
@@ -134,7 +161,8 @@ class Emulator:
         return bytes(self._core.mem_read(address, size))
 
     def call(self, function: str, *arguments: int) -> int:
-        convention, thumb = self._convention, self.family == "arm"
+        convention = self._convention
+        thumb = self.family == "arm"
         for register, value in zip(convention.arguments, arguments, strict=False):
             self._core.reg_write(register, value)
         self._core.reg_write(convention.stack, _STACK_TOP)
@@ -145,7 +173,8 @@ class Emulator:
         try:
             self._core.emu_start(self.symbols[function], _RETURN, timeout=_LONGEST_CALL)
         except unicorn.UcError as error:
-            raise CheckError(f"{function} stopped on the emulated core: {error}") from error
+            cause = "it has an instruction that the core lacks" if error.errno in _UNKNOWN_INSTRUCTION else str(error)
+            raise CheckError(f"{function} stopped on the emulated core: {cause}") from error
         if self._core.query(unicorn.UC_QUERY_TIMEOUT):
             raise CheckError(f"{function} does not return on the emulated core")
         return self._core.reg_read(convention.arguments[0])
@@ -160,4 +189,4 @@ class Emulator:
     def deepest_stack(self) -> int:
         """Also counts frames that are opened and closed within one block, by the bytes they left behind."""
         below = self.read(_STACK_TOP - _RAM_SIZE // 2, _RAM_SIZE // 2)
-        return max(self.stack, -(-len(below.lstrip(b"\0")) // 4) * 4)
+        return max(self.stack, math.ceil(len(below.lstrip(b"\0")) / 4) * 4)

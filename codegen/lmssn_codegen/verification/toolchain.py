@@ -10,9 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lmssn_codegen.errors import CheckError
+from lmssn_codegen.errors import CheckError, InputError
 
 INSTALL_TARGETS = 'install the targets extra: pip install ".[targets]" in the lmssn folder'
+ZIG = sys.executable, "-m", "ziglang", "cc"
+LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+SHARED = ("-shared",) if sys.platform == "win32" else ("-shared", "-fPIC")  # the options for a library on the host
 
 
 class UnavailableError(Exception):
@@ -61,17 +64,38 @@ def find_compiler(target: str, named: str | None = None) -> Compiler:
     """The compiler the user names; else, for the host, the system's; else zig's."""
     if target == "host":
         named = named or os.environ.get("CC") or next(filter(shutil.which, ("cc", "gcc", "clang")), None)
-    core, label = CORES.get(target), named or "zig cc"
-    words = shlex.split(label, posix=os.name == "posix")
-    first_option = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
-    command, options = words[:first_option], words[first_option:]
+    core = CORES.get(target)
+    label = named or "zig cc"
+    command, options = _split(label)
     if command in (["zig"], ["zig", "cc"]):
-        if not importlib.util.find_spec("ziglang"):
+        if not has_zig():
             raise UnavailableError(f"no C compiler for {target}; name one with --cc, or {INSTALL_TARGETS}")
-        return Compiler([sys.executable, "-m", "ziglang", "cc"], (core.zig.split() if core else []) + options, label)
+        return Compiler(ZIG, (core.zig.split() if core else []) + options, label)
     if not command or not (program := shutil.which(command[0])):
         raise UnavailableError(f"cannot find the compiler {label}")
     command[0] = str(Path(program).absolute())
     if core:
         return Compiler(command, core.gcc.split() + options, label, ["-nostdlib", "-lgcc"])
     return Compiler(command, options, label)
+
+
+def has_zig() -> bool:
+    return importlib.util.find_spec("ziglang") is not None
+
+
+def _split(line: str) -> tuple[list[str], list[str]]:
+    """The command and its options. A path with spaces needs no quotes."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    if os.name == "nt":
+        lexer.escape = ""
+    try:
+        words = [line] if shutil.which(line) else list(lexer)
+    except ValueError as error:
+        raise InputError(f"cannot read the compiler command {line}: {error}") from error
+    first_option = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
+    for end in range(len(words), 1, -1):
+        if shutil.which(path := " ".join(words[:end])):
+            return [path, *words[end:first_option]], words[max(end, first_option) :]
+    return words[:first_option], words[first_option:]
