@@ -11,7 +11,7 @@ from scipy.optimize import nnls
 import lmssn
 from lmssn_codegen import cost
 from lmssn_codegen.export.manifest import read_export
-from lmssn_codegen.verification.toolchain import CORES
+from lmssn_codegen.toolchain import CORES
 from lmssn_codegen.verification.verifier import verify_export
 from random_models import random_lmssn, random_network
 

@@ -13,8 +13,8 @@ import environments
 import lmssn
 from lmssn_codegen.backends.onnx_graph import step_model
 from lmssn_codegen.rendering import environment
+from lmssn_codegen.toolchain import find_compiler
 from lmssn_codegen.verification.emulator import Emulator, link
-from lmssn_codegen.verification.toolchain import find_compiler
 from lmssn_train.families.programs import free_run_program
 from lmssn_train.model.signals import standardised
 from lmssn_train.running.simulators import simulator_of

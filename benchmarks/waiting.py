@@ -11,7 +11,7 @@ from cffi import FFI
 import lmssn
 from cases import bosch
 from lmssn_codegen.export.manifest import read_export
-from lmssn_codegen.verification.toolchain import find_compiler
+from lmssn_codegen.toolchain import find_compiler
 from measuring import LMSSN, commanded, timed
 
 LOOP = """#include "NAME.h"

@@ -66,7 +66,7 @@ def export(asked: ExportArguments) -> Manifest:
     """
     check_writable(Path(asked.out) / MANIFEST)
     like = None if asked.like is None else Path(asked.like)
-    earlier = read_manifest(like).options if like else {}
+    earlier: Mapping[str, Any] = read_manifest(like).options if like else {}
     given_model = as_model(asked.model)
     sample_time = asked.sample_time if "sample_time" in asked.given else earlier.get("sample_time")
     model = given_model if sample_time is None else given_model.at_sample_time(sample_time)

@@ -12,11 +12,11 @@ from lmssn import compiling, fitting
 from lmssn.arguments import AS_GIVEN, Arguments, Data, ModelReading, PathLike, method, verb
 from lmssn.model import Model
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.backends.onnx_runtime import session
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.export.manifest import Manifest
 from lmssn_codegen.export.options import ExportOptions
-from lmssn_codegen.verification.onnx_runtime import session
 from lmssn_train import limits
 from lmssn_train.data.datasets import Columns
 from lmssn_train.fields.graph import whole_model

@@ -24,7 +24,7 @@ from lmssn_codegen.errors import CheckError, InputError
 from lmssn_codegen.export.names import check_name
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.progress import progress
-from lmssn_codegen.verification.toolchain import INSTALL_TARGETS, UnavailableError, find_compiler
+from lmssn_codegen.toolchain import INSTALL_TARGETS, UnavailableError, find_compiler
 from lmssn_codegen.verification.verifier import Verification
 from lmssn_train.data.datasets import training_records
 from lmssn_train.data.source import ReadOptions

@@ -12,9 +12,9 @@ from fmpy.validation import validate_fmu
 import lmssn
 from lmssn_codegen.export.manifest import read_export
 from lmssn_codegen.stimulus import stimulus
+from lmssn_codegen.toolchain import find_compiler
 from lmssn_codegen.verification.host import Host
 from lmssn_codegen.verification.machine import Sources
-from lmssn_codegen.verification.toolchain import find_compiler
 
 
 def instance(path, folder):

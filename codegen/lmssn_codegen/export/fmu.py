@@ -19,7 +19,7 @@ from lmssn_codegen.errors import InputError
 from lmssn_codegen.export.options import ExportOptions
 from lmssn_codegen.ir.program import Program, formats
 from lmssn_codegen.rendering import one_line, render, resource
-from lmssn_codegen.verification.toolchain import (
+from lmssn_codegen.toolchain import (
     INSTALL_TARGETS,
     SHARED,
     ZIG,

@@ -1,11 +1,12 @@
 """The names and macros that the header of an export gives its users."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lmssn_codegen.export.names import distinct
-from lmssn_codegen.ir.program import Port, Program, Status
+from lmssn_codegen.ir.program import Port, Program, State, Status
 
 STATUS_MEANINGS = {
     Status.INPUT_RANGE: "an input is outside its trained range",
@@ -49,11 +50,11 @@ def _signals(name: str, ports: tuple[Port, ...], array: str, side: str) -> list[
     return signals
 
 
-def state_lsb_macros(name: str, program: Program) -> dict[str, float]:
-    """For the members of the state that firmware reads. Elements whose LSBs differ have one each."""
+def state_lsb_macros(name: str, program: Program, states: Sequence[State]) -> dict[str, float]:
+    """For the members of the state that have a format of their own. Elements whose LSBs differ have one each."""
     macros = {}
-    for state in program.states:
-        if program.is_integer and state.width == "word":
+    for state in states:
+        if program.is_integer and state.width != "whole" and not state.inputs:
             macro = f"{name}_LSB_STATE_{program.nodes[state.node].name}".upper()
             if np.ptp(state.lsb) == 0:
                 macros[macro] = float(state.lsb[0])

@@ -10,6 +10,7 @@ from pydantic import JsonValue, TypeAdapter
 from lmssn_codegen import __version__
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.interpreter import Interpreter
+from lmssn_codegen.backends.onnx_runtime import run_sequence
 from lmssn_codegen.errors import CheckError, InputError
 from lmssn_codegen.export.a2l import a2l_file, dcm_file
 from lmssn_codegen.export.calibration import without_tuning
@@ -31,11 +32,10 @@ from lmssn_codegen.export.options import TOLERANCES, ExportOptions
 from lmssn_codegen.export.precision import Lowered, Reference, as_received, joined, lower, lower_setter
 from lmssn_codegen.export.runnable import Runnable
 from lmssn_codegen.export.sources import source_files, write_bodies
-from lmssn_codegen.export.variables import SignalList, options_for, read_signal_list
+from lmssn_codegen.export.variables import options_for, read_signal_list
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.ir.program import Program
 from lmssn_codegen.lowering.fixed_arithmetic import OTHER_STRUCTURE
-from lmssn_codegen.verification.onnx_runtime import run_sequence
 
 
 def export_program(
@@ -67,7 +67,7 @@ def export_program(
     signals = earlier_manifest.signals if earlier_manifest else None
     if options.signals:
         signals = read_signal_list(options.signals, step, name)
-    recorded_options = _as_json(options, signals) | dict(other_options or {})
+    recorded_options = _as_json(options, earlier_manifest) | dict(other_options or {})
     asked = options_for(signals, step, options) if signals else options
 
     real = with_output_limits(step, replace(asked, dtype="float32", lsb={}, offset={}, calibratable=False))
@@ -135,10 +135,11 @@ def export_program(
     return manifest
 
 
-def _as_json(options: ExportOptions, signals: SignalList | None) -> dict[str, JsonValue]:
-    """The signal list is recorded by its content, so that the place of its file changes no byte."""
+def _as_json(options: ExportOptions, earlier: Manifest | None) -> dict[str, JsonValue]:
+    """The signal list goes by its name alone, so that the place of its file changes no byte."""
     recorded = TypeAdapter(ExportOptions).dump_python(options, mode="json")
-    return recorded | {"signals": [variable.name for variable in signals.variables] if signals else None}
+    inherited = earlier.options.get("signals") if earlier else None
+    return recorded | {"signals": options.signals.name if options.signals else inherited}
 
 
 def _with_setters(

@@ -77,7 +77,7 @@ def source_files(
         "outputs": outputs,
         "detects": Status.INPUT_RANGE in dict(program.flags),
         "status_bits": STATUS_MEANINGS.items(),
-        "state_lsbs": state_lsb_macros(name, program),
+        "state_lsbs": state_lsb_macros(name, program, program.states),
         "body": bodies.by_function["step"],
         "initialiser": compiled.initialiser,
         "starter": compiled.starter,

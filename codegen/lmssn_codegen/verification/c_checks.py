@@ -16,13 +16,13 @@ from lmssn_codegen.export.runnable import Runnable
 from lmssn_codegen.export.variables import Variable
 from lmssn_codegen.ir.program import formats
 from lmssn_codegen.stimulus import stimulus
+from lmssn_codegen.toolchain import Compiler, UnavailableError, find_compiler
 from lmssn_codegen.verification.checks import compare
 from lmssn_codegen.verification.emulated import Cost, Emulated
 from lmssn_codegen.verification.host import Host
 from lmssn_codegen.verification.machine import Machine, Sources
 from lmssn_codegen.verification.macros import expected_macros
 from lmssn_codegen.verification.reference import Stretch, generated_calls
-from lmssn_codegen.verification.toolchain import Compiler, UnavailableError, find_compiler
 
 _SETTER_CALLS = 400
 _RUNNABLE_STEPS = 20_000

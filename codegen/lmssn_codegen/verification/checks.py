@@ -9,7 +9,7 @@ import numpy as np
 from lmssn_codegen.backends.interpreter import Trace
 from lmssn_codegen.errors import CheckError
 from lmssn_codegen.ir.program import Program
-from lmssn_codegen.verification.toolchain import UnavailableError
+from lmssn_codegen.toolchain import UnavailableError
 
 Outcome = Literal["passed", "failed", "not run"]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.toolchain import INSTALL_TARGETS, Compiler, UnavailableError
 from lmssn_codegen.verification.machine import Machine, Sources
-from lmssn_codegen.verification.toolchain import INSTALL_TARGETS, Compiler, UnavailableError
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from unicorn import riscv_const as riscv
 
 from lmssn_codegen.errors import CheckError
 from lmssn_codegen.rendering import render
-from lmssn_codegen.verification.toolchain import CORES, Compiler
+from lmssn_codegen.toolchain import CORES, Compiler
 
 _ROOTS = "lmssn_roots"
 _PAGE = 0x1000

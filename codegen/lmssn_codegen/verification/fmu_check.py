@@ -14,9 +14,9 @@ from lmssn_codegen.export.fmu import binary_path, build_library, own_platform, v
 from lmssn_codegen.ir.program import Program, formats
 from lmssn_codegen.rendering import one_line
 from lmssn_codegen.stimulus import stimulus
+from lmssn_codegen.toolchain import LIBRARY_SUFFIX, SHARED, UnavailableError, find_compiler
 from lmssn_codegen.verification.checks import compare
 from lmssn_codegen.verification.machine import Sources
-from lmssn_codegen.verification.toolchain import LIBRARY_SUFFIX, SHARED, UnavailableError, find_compiler
 
 _STEPS = 2000
 _CO_SIMULATION = 1

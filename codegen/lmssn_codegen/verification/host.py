@@ -5,8 +5,8 @@ from pathlib import Path
 from cffi import FFI
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.toolchain import LIBRARY_SUFFIX, SHARED, Compiler, UnavailableError
 from lmssn_codegen.verification.machine import Machine, Sources
-from lmssn_codegen.verification.toolchain import LIBRARY_SUFFIX, SHARED, Compiler, UnavailableError
 
 
 class Host(Machine):

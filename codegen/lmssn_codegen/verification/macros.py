@@ -19,7 +19,8 @@ def expected_macros(manifest: Manifest, program: Program) -> dict[str, float]:
             macros[signal.lsb_macro] = signal.port.lsb
             macros[signal.offset_macro] = signal.port.offset
     macros |= {f"{prefix}_STATUS_{bit.name}": bit.value for bit in Status}
-    macros |= state_lsb_macros(manifest.name, program)
+    states = [state for state in program.states if manifest.version != FIRST_VERSION or state.width == "word"]
+    macros |= state_lsb_macros(manifest.name, program, states)
     macros[f"{prefix}_SETTLING_STEPS"] = program.settling_steps
     if manifest.history:
         macros[f"{prefix}_HISTORY"] = manifest.history

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from lmssn_codegen.backends.interpreter import Interpreter, Trace
+from lmssn_codegen.backends.onnx_runtime import run_sequence, run_steps, session
 from lmssn_codegen.errors import CheckError
 from lmssn_codegen.stimulus import stimulus
+from lmssn_codegen.toolchain import UnavailableError
 from lmssn_codegen.verification.c_checks import SETTER_TITLES
 from lmssn_codegen.verification.checks import compare
 from lmssn_codegen.verification.machine import Sources
-from lmssn_codegen.verification.onnx_runtime import run_sequence, run_steps, session
 from lmssn_codegen.verification.reference import Stretch, generated_calls
-from lmssn_codegen.verification.toolchain import UnavailableError
 
 _SEQUENCE_STEPS = 1000  # ONNX Runtime takes about a millisecond for each
 _SETTER_CALLS = 400

@@ -18,6 +18,7 @@ from lmssn_codegen.export.dcm import prove_again, read_dcm
 from lmssn_codegen.export.manifest import Compiled, edited_files, missing_files, read_export, read_manifest
 from lmssn_codegen.export.shipped import Export
 from lmssn_codegen.stimulus import stimulus
+from lmssn_codegen.toolchain import TARGETS
 from lmssn_codegen.verification.c_checks import CChecks
 from lmssn_codegen.verification.checks import Check, attempt
 from lmssn_codegen.verification.emulated import Cost
@@ -26,7 +27,6 @@ from lmssn_codegen.verification.fmu_check import check_fmu
 from lmssn_codegen.verification.machine import Sources
 from lmssn_codegen.verification.onnx_checks import OnnxChecks
 from lmssn_codegen.verification.reference import Replay, Runs, replay_all
-from lmssn_codegen.verification.toolchain import TARGETS
 
 _MOST_STEPS = 10_000_000
 

@@ -1,5 +1,6 @@
 """The targets, and the compilers that build for them."""
 
+import importlib.metadata
 import importlib.util
 import os
 import shlex
@@ -70,6 +71,7 @@ def find_compiler(target: str, named: str | None = None) -> Compiler:
     if command in (["zig"], ["zig", "cc"]):
         if not has_zig():
             raise UnavailableError(f"no C compiler for {target}; name one with --cc, or {INSTALL_TARGETS}")
+        label = " ".join(["zig cc", importlib.metadata.version("ziglang"), *options])
         return Compiler(ZIG, (core.zig.split() if core else []) + options, label)
     if not command or not (program := shutil.which(command[0])):
         raise UnavailableError(f"cannot find the compiler {label}")
