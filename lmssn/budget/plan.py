@@ -22,6 +22,7 @@ _SEEDS = 4
 _HOPELESS = 1.3  # a screened error this many times the best ends a candidate
 _HARMLESS = 1.02  # an input may go if the error without it is within this factor
 _SLACK = 1.15  # local models grow this far past the budget, since its use is only estimated
+_SNUG = 0.98  # of the budget, once a model of that size has shown its cost
 _MOST_PARAMETERS = 600
 _MOST_UNITS = 32
 
@@ -39,7 +40,8 @@ class Plan:
             variants = runner(self._variants(base), 0.42)
             screened += variants + runner(self._combined(base, variants), 0.48)
         best = self._ranked(runner(self._finalists(screened), 0.87))[:2]
-        runner((each.trial.changed(seed=seed) for seed in range(1, _SEEDS) for each in best), 0.96)  # growth is greedy
+        snug = [self._snug(each) for each in best]
+        runner((each.changed(seed=seed) for seed in range(1, _SEEDS) for each in snug), 0.96)  # growth is greedy
 
     def _score(self, result: Result) -> float:
         """The lowest error within the budget. Past it, an error counts for more, as the model would have to shrink."""
@@ -103,25 +105,38 @@ class Plan:
     def _full_size(self, result: Result) -> Trial:
         trial = replace(result.trial, screening=False).changed(effort=self.options.effort)
         load = self.options.load
-        dtype = min(result.sizes, key=load).dtype
-        sizes = [size for size in result.sizes if size.dtype == dtype]
+        sizes = self._in_cheapest_format(result)
         if trial.family in ("lmssn", "narx"):
-            return trial.changed(max_splits=None, max_parameters=self._room(sizes) if load(sizes[0]) else None)
+            return trial.changed(max_splits=None, max_parameters=self._room(sizes, _SLACK) if load(sizes[0]) else None)
         for knob, power in (("units", 0.6), ("hidden", 1.0)):
             if knob in trial.options:
                 units = round(trial.options[knob] * (0.95 / max(load(sizes[-1]), 1e-9)) ** power)
                 return trial.changed(steps=None, **{knob: min(max(units, 1), _MOST_UNITS)})
         return trial
 
-    def _room(self, sizes: list[Size]) -> int:
-        """The parameters at which a line of growth passes the budget. Flash holds them, and code that hardly grows."""
-        first, last = sizes[0], sizes[-1]
-        growth = (last.instructions - first.instructions) / max(1, last.parameters - first.parameters)
-        instructions_each = growth or last.instructions / last.parameters
-        bytes_each = 2 * np.dtype(last.dtype).itemsize
+    def _snug(self, result: Result) -> Trial:
+        """A fit puts most work into its last size, so that one should be within the budget."""
+        if "max_parameters" not in result.trial.options:
+            return result.trial
+        return result.trial.changed(max_parameters=self._room(self._in_cheapest_format(result), _SNUG))
+
+    def _in_cheapest_format(self, result: Result) -> list[Size]:
+        dtype = min(result.sizes, key=self.options.load).dtype
+        return [size for size in result.sizes if size.dtype == dtype]
+
+    def _room(self, sizes: list[Size], share: float) -> int:
+        """The parameters at which growth takes that share of the budget."""
+        last = sizes[-1]
+        instructions_each = last.instructions / last.parameters
+        bytes_each = 2.0 * np.dtype(last.dtype).itemsize
+        if len(sizes) > 2:
+            earlier = sizes[1]  # the first split also brings the code that all later ones use
+            added = last.parameters - earlier.parameters
+            instructions_each = max((last.instructions - earlier.instructions) / added, 0.1)
+            bytes_each = max((last.flash - earlier.flash) / added, bytes_each / 2)
         further = min(
-            (_SLACK * (self.options.max_instructions or inf) - last.instructions) / instructions_each,
-            (_SLACK * (self.options.max_flash or inf) - last.flash) / bytes_each,
+            (share * (self.options.max_instructions or inf) - last.instructions) / instructions_each,
+            (share * (self.options.max_flash or inf) - last.flash) / bytes_each,
         )
         after_one_step = sizes[min(1, len(sizes) - 1)].parameters
         return int(min(max(last.parameters + further, after_one_step), _MOST_PARAMETERS))
