@@ -1,11 +1,13 @@
 """The verb `fit`."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Collection
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from time import monotonic
 from typing import Annotated
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from lmssn.arguments import Command, Data, PathLike, verb
 from lmssn.data import TrainingData
@@ -18,6 +20,11 @@ from lmssn_train.data.source import ReadOptions
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.identify.pipeline import identify
 
+_STRUCTURE = (
+    *("model", "order", "delays", "partition", "structure", "equations", "hard"),
+    *("units", "cell", "head", "activation", "hidden", "history", "innovation", "continuous", "lifted", "degree"),
+)
+
 
 @dataclass(frozen=True)
 class FitArguments(Command, TrainingData, FitOptions, ReadOptions):
@@ -25,7 +32,10 @@ class FitArguments(Command, TrainingData, FitOptions, ReadOptions):
     _: KW_ONLY
     out: Annotated[PathLike | None, Help("The model file to write.", "MODEL")] = None
     weights: Annotated[str | int | None, Help("A column that weighs each sample's squared error.", "COLUMN")] = None
-    resume: Annotated[ModelOrFile | None, Help("A model to train and grow further on this data.", "MODEL")] = None
+    resume: Annotated[
+        ModelOrFile | None,
+        Help("A model to adapt to this data; --max-splits lets it grow.", "MODEL"),
+    ] = None
 
 
 @verb(FitArguments)
@@ -45,26 +55,42 @@ def fit(asked: FitArguments) -> Model:
         data, inputs, outputs = (inputs, outputs), None, None
     if asked.out is not None:
         check_writable(Path(asked.out), input_files(data, validation, asked.config, asked.resume))
-    start = None if asked.resume is None else as_model(asked.resume)
-    if start and (start.dynamics.family != "lmssn" or options.model not in ("lmssn", "linear")):
-        raise InputError("--resume applies to an LMSSN")
-    if start is None:
-        records, held, wanted = training_records(data, validation, inputs, outputs, weights, reading)
+    parent = None if asked.resume is None else as_model(asked.resume)
+    if parent is None:
+        records, held, wanted = training_records(data, validation, inputs, outputs, weights, reading, options.task)
     else:
-        changes = [name for name in ("delays", "partition", "structure", "equations", "hard") if name in asked.given]
-        if fixed := changes + ["order"] * (options.order not in (None, start.order)):
-            raise InputError(f"--resume keeps the model's structure, so {fixed[0]} cannot be given with it")
-        if weights:
-            raise InputError("--resume does not take --weights")
-        mapping = {
-            name or column: column for name, column in parse_columns(inputs or ()) + parse_columns(outputs or ())
-        }
-        records, held = (model_records(start, each, mapping, reading, outputs=True) for each in (data, validation))
-        wanted, options = wanted_by(start, mapping), replace(options, hard=getattr(start.dynamics, "hard", False))
+        _check_resumable(parent, options, asked.given)
+        named = parse_columns(inputs or ()) + parse_columns(outputs or ())
+        mapping = {name or column: column for name, column in named}
+        records = model_records(parent, data, mapping, reading, outputs=True, weights=weights)
+        held = model_records(parent, validation, mapping, reading, outputs=True)
+        wanted = wanted_by(parent, mapping)
     if not records:
         raise InputError("no data was given")
-    identified = identify(records, held, wanted, options, start, began)
-    model = Model(**vars(identified))
+    model = Model(**vars(identify(records, held, wanted, options, parent, began)))
     if asked.out is not None:
         model.save(asked.out)
     return model
+
+
+def _check_resumable(parent: Model, options: FitOptions, given: Collection[str]) -> None:
+    """An option that shapes a model may only repeat what the parent was fitted with, as a job file does."""
+    if not parent.ranges_known:
+        raise InputError("--resume needs the model's trained ranges; import the network with data")
+    values = TypeAdapter(FitOptions).dump_python(options, mode="json")
+    for name in _STRUCTURE:
+        kept = [_first_options(parent).get(name)]
+        if name == "model":
+            kept = ["lmssn", "linear"] if parent.dynamics.family == "lmssn" else [parent.dynamics.kind]
+        elif name == "order":
+            kept.append(parent.order)
+        if name in given and values[name] not in kept:
+            raise InputError(f"--resume keeps the model's structure, so another {name} cannot be given with it")
+
+
+def _first_options(model: Model) -> dict[str, object]:
+    """Of the fit that gave it its structure."""
+    provenance = model.provenance
+    while "parent" in provenance:
+        provenance = provenance["parent"]
+    return provenance.get("options", {})

@@ -9,7 +9,9 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.onnx_graph import sequence_model, step_model
 from lmssn_train.fields.convolutions import decode, encode
 from lmssn_train.fields.model import Fields
-from lmssn_train.running.guards import Behaviour, initialiser_program, step_program
+from lmssn_train.model.behaviour import Behaviour
+from lmssn_train.running.guards import step_program
+from lmssn_train.running.starting import initialiser_program
 
 
 def whole_model(model: Fields) -> ModelProto:

@@ -39,17 +39,20 @@ class ProgramSimulator:
 
 
 class Traced(ProgramSimulator):
-    """The `Trainable` form of a `Parametric` family. Its `parameters` are those that the program reads."""
+    """The `Trainable` form of a `Parametric` family. Its `parameters` are those that the program reads.
 
-    def __init__(self, dynamics: Parametric, trace: Trace = free_run_program) -> None:
+    If positions are given as `trained`, the others stay as they are.
+    """
+
+    def __init__(self, dynamics: Parametric, trace: Trace = free_run_program, trained: Array | None = None) -> None:
         self._dynamics = dynamics
         self._program = trace(dynamics)
         super().__init__(self._program)
         self._positions = dynamics.positions_in(self._program)
         self._tiled = np.concatenate([kernel.tiled(matrix) for matrix in self._positions.values()])
-        self._read = np.setdiff1d(self._tiled, -1)
+        self._trained = np.intersect1d(self._tiled, np.arange(dynamics.n_parameters) if trained is None else trained)
         self._values = np.append(dynamics.parameters, 0)  # by position, so that -1 gives 0
-        self.parameters = self._values[self._read]
+        self.parameters = self._values[self._trained]
 
     @property
     def model(self) -> Parametric:
@@ -60,7 +63,7 @@ class Traced(ProgramSimulator):
         changed = copy(self)
         changed.parameters = parameters
         changed._values = self._values.copy()
-        changed._values[self._read] = parameters
+        changed._values[self._trained] = parameters
         changed._weights = changed._values[self._tiled]
         return changed
 
@@ -124,11 +127,12 @@ class Traced(ProgramSimulator):
         rows = []
         for index, matrix in self._positions.items():
             operands = np.append(self._assembly.slots[self._program.nodes[index].args[2]], kernel.ONE)
-            rows += [(positions[positions >= 0], operands[positions >= 0]) for positions in matrix]
+            pairs = zip(matrix, np.isin(matrix, self._trained), strict=True)
+            rows += [(positions[trained], operands[trained]) for positions, trained in pairs]
         parts = []
         for gain, (row, equation) in enumerate(np.argwhere(self._acting)):
             positions, features = rows[row]
-            parts.append(np.broadcast_arrays(equation, np.searchsorted(self._read, positions), gain, features))
+            parts.append(np.broadcast_arrays(equation, np.searchsorted(self._trained, positions), gain, features))
         return Terms(*np.hstack(parts))
 
 

@@ -1,0 +1,167 @@
+"""The ways to change a model for new data, from the slightest to the freest. All is in the parent's standard units."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, cast
+
+import numpy as np
+
+from lmssn_codegen.arrays import Array
+from lmssn_train.data.section import Section
+from lmssn_train.data.training import TrainingData
+from lmssn_train.families import Dynamics
+from lmssn_train.families.lmssn import Lmssn
+from lmssn_train.families.narx import Narx
+from lmssn_train.families.weighted import Parametric
+from lmssn_train.identify.job import Job
+from lmssn_train.identify.lmssn.growth import Growth
+from lmssn_train.identify.lmssn.trainer import Trainer
+from lmssn_train.identify.refinement import first_states
+from lmssn_train.model.identified import Identified, Stage
+from lmssn_train.model.signals import standardised
+from lmssn_train.optimise.estimate import Estimate, Prior
+from lmssn_train.optimise.levenberg_marquardt import levenberg_marquardt
+from lmssn_train.optimise.noise import Noise
+from lmssn_train.optimise.objective import Objective
+from lmssn_train.running.free_run import fitted_state
+from lmssn_train.running.simulators import TrainableForm, simulator_of, trainable_of
+from lmssn_train.running.traced import Traced
+
+_USUAL_ERROR = 0.1  # stands in for the training error of a network that was trained elsewhere
+_NARROW = 0.15  # of an output's spread in training; a drive with less stays at one level
+_SPREADS = (0.01, 0.02, 0.04, 0.08, 0.16, 0.4, 1.0)  # of the prior on each weight's change
+_ITERATIONS = 4
+_MOST_PARAMETERS, _HIGHEST_ORDER = 600, 64  # of a network, that are trained
+_REHEARSED, _REHEARSAL_WORTH = 3000, 100  # generated samples, and the measured ones that they count for
+_HUBER = 2.0  # times the median size of the errors
+
+
+@dataclass(frozen=True)
+class Change:
+    """The model gain * stage + offset."""
+
+    kind: Literal["none", "gain and offset", "weights", "growth"]
+    stage: Stage
+    gain: Array
+    offset: Array
+
+    def target(self, record: Section) -> Section:
+        """With the outputs that the stage has to give."""
+        return replace(record, outputs=(record.outputs - self.offset) / self.gain)
+
+    def runs(self, records: Sequence[Section]) -> Iterator[tuple[Array, Array]]:
+        """The stage's states and outputs on each record, from the state that its first samples suggest."""
+        simulator = simulator_of(self.stage.dynamics)
+        guess = self.stage.initial_state.astype(float)
+        for record in records:
+            state = fitted_state(simulator, self.target(record)[:100], guess, _error_of(self.stage))
+            yield simulator.simulate(record.inputs, state)
+
+    def errors(self, records: Sequence[Section]) -> list[Array]:
+        """Of the stage, weighted."""
+        return [self.target(record).errors(y) for record, (_, y) in zip(records, self.runs(records), strict=True)]
+
+
+def changes(job: Job, parent: Identified, records: Sequence[Section]) -> Iterator[Change]:
+    """None; a gain and an offset; and then the weights too, under a prior around the parent's that widens."""
+    outputs = len(parent.outputs)
+    change = Change("none", parent.stage, np.ones(outputs), np.zeros(outputs))
+    yield change
+    for _ in range(3):  # the initial states depend on the gain and the offset
+        change = _recalibrated(change, _robust(job, change, records))
+    yield change
+
+    stage = _with_room(parent.stage)
+    model = _trainable(stage.dynamics)
+    if model is None:
+        return
+    records = _robust(job, change, records)
+    noise = Noise.of(change.errors(records), 1 + sum(int(np.sum(record.weights > 0)) for record in records))
+    sections = TrainingData([*map(change.target, records)]).sections(job.options.shooting)[0]
+    objective = Objective([*sections, _rehearsal(parent, stage, records[0])], job.workers)
+    estimate = Estimate(model, first_states(model, objective, stage.initial_state.astype(float)), 1e-3)
+    for spread in _SPREADS:
+        precision = job.options.ridge * noise.variance * noise.memory / spread**2
+        prior = Prior(precision * np.eye(len(model.parameters)), noise.variance, model.parameters)
+        estimate = levenberg_marquardt(objective, estimate, prior, _ITERATIONS, 1e-3)
+        yield replace(change, kind="weights", stage=replace(stage, dynamics=cast(Dynamics, estimate.model.model)))
+
+
+def growths(job: Job, parent: Identified, start: Change, records: Sequence[Section]) -> Iterator[Change]:
+    """An LMSSN with ever more local models. Beyond the range of the new inputs, it is held to what it did before."""
+    dynamics = start.stage.dynamics
+    assert isinstance(dynamics, Lmssn)
+    rehearsal = _rehearsal(parent, start.stage, records[0])
+    inputs = np.vstack([record.inputs for record in records])
+    unvisited = ((rehearsal.inputs < inputs.min(axis=0)) | (rehearsal.inputs > inputs.max(axis=0))).any(axis=1)
+    rehearsal = replace(rehearsal, weights=np.where(unvisited[:, None], rehearsal.weights > 0, rehearsal.weights))
+    options = replace(job.options, model="lmssn", hard=dynamics.hard)
+    trainer = Trainer(TrainingData([*map(start.target, records), rehearsal]), options, job.workers)
+    soft = replace(dynamics, hard=False)
+    first = trainer.assess(trainer.starting_from(soft, start.stage.initial_state, _error_of(start.stage)))
+    growth = Growth(trainer, first, first, [options.seed])
+    while growth.split():
+        yield replace(start, kind="growth", stage=growth.sizes[-1].stage)
+
+
+def _error_of(stage: Stage) -> float:
+    return stage.training_error or _USUAL_ERROR
+
+
+def _robust(job: Job, change: Change, records: Sequence[Section]) -> Sequence[Section]:
+    """Under a loss that resists outliers, the samples with large errors count for less."""
+    if job.options.loss == "squared":
+        return records
+    sizes = [np.abs(errors) for errors in change.errors(records)]
+    threshold = _HUBER * np.median(np.concatenate([each[each > 0] for each in sizes]))
+    pairs = zip(records, sizes, strict=True)
+    return [
+        replace(record, weights=record.weights / np.sqrt(np.maximum(size / threshold, 1))) for record, size in pairs
+    ]
+
+
+def _recalibrated(change: Change, records: Sequence[Section]) -> Change:
+    """By least squares. A drive that stays at one level says little of the others, so only a part is carried there."""
+    columns = []
+    for record, (_, y) in zip(records, change.runs(records), strict=True):
+        measured = record.errors(np.zeros(1))  # like the other two, it is weighted and as an analyser shows it
+        columns.append([measured, measured - record.errors(y), measured - record.errors(np.ones(1))])
+    narrow = min(_NARROW, 3 * _error_of(change.stage))
+    steps = []
+    for measured, simulated, ones in np.concatenate(columns, axis=1).transpose(2, 0, 1):
+        operands = np.array([simulated, ones])
+        count = ones @ ones + 1e-30
+        moments = operands @ operands.T / count
+        variance = moments[0, 0] - moments[0, 1] ** 2
+        doubt = 1 / (1 + (variance / narrow**2) ** 3) + 1e-12
+        steps.append(np.linalg.solve(moments + doubt * np.eye(2), operands @ (measured - simulated) / count))
+    gain, offset = np.transpose(steps)
+    return Change("gain and offset", change.stage, (1 + gain).clip(1e-3), offset)
+
+
+def _with_room(stage: Stage) -> Stage:
+    """New data may take the states further. A limit that training has put to use stays."""
+    limits = stage.dynamics.limits
+    in_use = np.array([stage.state_range[0] <= limits[0], stage.state_range[1] >= limits[1]])
+    wider = limits + np.outer([-2, 2], np.ptp(limits, axis=0))
+    return replace(stage, dynamics=replace(stage.dynamics, limits=np.where(in_use, limits, wider)))
+
+
+def _trainable(dynamics: Dynamics) -> TrainableForm | None:
+    """Of a large network, the offsets and the smallest matrices are trained."""
+    if isinstance(dynamics, Lmssn | Narx):
+        return trainable_of(dynamics)
+    if not isinstance(dynamics, Parametric) or dynamics.order > _HIGHEST_ORDER:
+        return None
+    tables = [where for name, where in dynamics.positions.items() if not name.startswith("encoder")]
+    tables.sort(key=np.size)
+    ranked = np.concatenate([where[:, -1] for where in tables] + [where[:, :-1].T.ravel() for where in tables])
+    return Traced(dynamics, trained=ranked[:_MOST_PARAMETERS])
+
+
+def _rehearsal(parent: Identified, stage: Stage, like: Section) -> Section:
+    """What a stage does on generated inputs from the parent's region. Training on that too keeps it from forgetting."""
+    inputs = standardised(parent.typical_inputs(_REHEARSED), parent.inputs)
+    outputs = simulator_of(stage.dynamics).simulate(inputs, stage.initial_state.astype(float))[1]
+    inside = (inputs @ parent.faces.T <= 1).all(axis=1, keepdims=True)
+    return replace(Section.of(inputs, outputs, inside * _REHEARSAL_WORTH / max(1, inside.sum())), lag=like.lag)
