@@ -1,7 +1,7 @@
 """What a user can ask of a running model, in Python and in an export alike."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, PositiveFloat, with_config
@@ -25,7 +25,7 @@ class Behaviour:
     substitute: Annotated[
         Mapping[str, float] | None,
         Help("An output while the model is not enabled; 0 by default.", "OUTPUT=VALUE", _TOPIC),
-    ] = None
+    ] = field(default=None, hash=False)
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))

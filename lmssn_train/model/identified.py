@@ -50,11 +50,12 @@ class ErrorBound:
     weights: Matrix  # (outputs, features + 1), the last for a constant
     floor: Vector
     widest: Vector
+    usual_pace: Vector  # each output's mean change in a step, which some features saturate at
 
     def __post_init__(self) -> None:
-        if not len(self.weights) == len(self.floor) == len(self.widest):
+        if not len(self.weights) == len(self.floor) == len(self.widest) == len(self.usual_pace):
             raise ValueError("the parts of the error bound do not match")
-        if (self.floor < 0).any() or (self.widest <= 0).any():
+        if (self.floor < 0).any() or (self.widest <= 0).any() or (self.usual_pace <= 0).any():
             raise ValueError("the error bound is not positive")
 
 

@@ -4,14 +4,19 @@ That is fast where few operations wait for the previous sample. The guards are s
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any
+from functools import lru_cache, reduce
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.backends.interpreter import Interpreter
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.program import Port, Program, State
+from lmssn_codegen.lowering.floating import FloatLowering
+
+_STRETCH = 512  # samples that are run one by one around an event
 
 Column = Any  # one element of a node at every sample: an array, or a number if it never changes
 
@@ -41,7 +46,7 @@ class Columns:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._states = {program.nodes[state.node].name: state for state in program.states}
-        self._loops = {state.node: _loop(program, state) for state in program.states}
+        self._loops = _loops(program)
         self._values: dict[int, list[Column]] = {}
         self._samples = 0
         self.state = {name: program.nodes[state.node].value for name, state in self._states.items()}  # before the block
@@ -56,11 +61,11 @@ class Columns:
 
     def give(self, state: str, values: Array) -> None:
         """Say what a state is at each sample of the block."""
-        self._values[self._states[state].node] = list(values.T)
+        self._values[self._states[state].node] = list(np.ascontiguousarray(values.T))
 
     def stored(self, state: str) -> Array:
         """What each step leaves in a state: (samples, size)."""
-        return self._side_by_side(self._value(self._states[state].next))
+        return self._side_by_side(self._value(self._states[state].next), "C")
 
     def named(self, name: str) -> Array:
         position = next(i for i, node in enumerate(self.program.nodes) if node.name == name and node.args)
@@ -78,11 +83,11 @@ class Columns:
                 status |= np.uint32(bit) * is_set
         return status
 
-    def _side_by_side(self, columns: Sequence[Column]) -> Array:
-        table = np.empty((len(columns), self._samples))
-        for row, column in zip(table, columns, strict=True):
-            row[:] = column
-        return table.T
+    def _side_by_side(self, columns: Sequence[Column], order: Literal["C", "F"] = "F") -> Array:
+        table = np.empty((self._samples, len(columns)), order=order)
+        for i, column in enumerate(columns):
+            table[:, i] = column
+        return table
 
     def _value(self, position: int) -> list[Column]:
         if position not in self._values:
@@ -113,44 +118,51 @@ class Columns:
         """A state before each step of the block."""
         state = self._states[name]
         start = self.state[name]
-        loop = self._loops[state.node]
-        if all(self.program.nodes[position].op in ("gather", "stored") for position in loop):
-            return self._shifted_along(state, start)
-        # Most guards forget their state at once, unless something has happened. So try that first.
         guess = self._following(state, list(start))
-        history = [self._before(first, column) for first, column in zip(start, guess, strict=True)]
-        if all(np.all(a == b) for a, b in zip(guess, self._following(state, history), strict=True)):
+        if all(self.program.nodes[position].op in ("gather", "stored") for position in self._loops[state.node]):
+            self._forget(state)
+            line = self._before(start, guess[-1])  # of dead time: it moves along, and takes a new value at its end
+            return [line[i : i + self._samples] for i in range(len(start))]
+
+        # Most guards forget their state at once, unless something has happened. So guess that, and check it.
+        history = [self._before([first], column)[:-1] for first, column in zip(start, guess, strict=True)]
+        wrong = reduce(np.logical_or, map(np.not_equal, guess, self._following(state, history)))
+        if not np.any(wrong):
             return history
-        following = self._step_by_step(state, start)
-        return [self._before(first, column) for first, column in zip(start, following.T, strict=True)]
+        self._forget(state)
+        following = self._corrected(state, start, self._side_by_side(guess), wrong)
+        return [self._before([first], column)[:-1] for first, column in zip(start, following.T, strict=True)]
 
     def _following(self, state: State, assumed: list[Column]) -> list[Column]:
-        """The next state, if the state is this. Nothing that rests on the assumption is kept."""
+        """The next state, if the state is this."""
+        self._forget(state)
         self._values[state.node] = assumed
-        following = self._value(state.next)
+        return self._value(state.next)
+
+    def _forget(self, state: State) -> None:
         for position in (state.node, *self._loops[state.node]):
             self._values.pop(position, None)
+
+    def _before(self, earlier: ArrayLike, column: Column) -> Array:
+        return np.concatenate([earlier, np.broadcast_to(column, self._samples)])
+
+    def _corrected(self, state: State, start: Array, following: Array, wrong: Array) -> Array:
+        """Mend a guess of the next states, with the reference interpreter on the state's loop alone."""
+        interpreter, fed_by = _loop_interpreter(self.program, state)
+        inputs = self._side_by_side([column for position in fed_by for column in self._value(position)])
+        as_guessed = True
+        for first in range(0, self._samples, _STRETCH):
+            rows = slice(first, first + _STRETCH)
+            if not as_guessed or wrong[rows].any():
+                states = interpreter.run(inputs[rows], following[first - 1] if first else start).states
+                as_guessed = np.array_equal(states[-1], following[rows][-1])
+                following[rows] = states
         return following
 
-    def _before(self, first: float, following: Column) -> Column:
-        return np.concatenate([[first], np.broadcast_to(following, self._samples)[:-1]])
 
-    def _shifted_along(self, state: State, start: Array) -> list[Column]:
-        """Of a line of dead time, whose elements each take a later element or a new value."""
-        sources = self._following(state, list(range(len(start))))
-        history: list[Column] = [None] * len(start)
-        for i, source in reversed(list(enumerate(sources))):
-            history[i] = self._before(start[i], history[source] if isinstance(source, int) else source)
-        return history
-
-    def _step_by_step(self, state: State, start: Array) -> Array:
-        """The next state at each sample, from the reference interpreter on the state's loop alone."""
-        from lmssn_codegen.backends.interpreter import Interpreter
-        from lmssn_codegen.lowering.floating import FloatLowering
-
-        loop, fed_by = _loop_program(self.program, state, self._loops[state.node])
-        inputs = self._side_by_side([column for position in fed_by for column in self._value(position)])
-        return Interpreter(FloatLowering(loop, "float64").run()).run(inputs, start).states
+@lru_cache(maxsize=16)
+def _loops(program: Program) -> dict[int, list[int]]:
+    return {state.node: _loop(program, state) for state in program.states}
 
 
 def _loop(program: Program, state: State) -> list[int]:
@@ -167,8 +179,10 @@ def _loop(program: Program, state: State) -> list[int]:
     return sorted(affected & needed - {state.node})
 
 
-def _loop_program(program: Program, state: State, loop: Sequence[int]) -> tuple[Program, list[int]]:
-    """A loop as a program of its own, and the nodes that are its inputs."""
+@lru_cache(maxsize=64)
+def _loop_interpreter(program: Program, state: State) -> tuple[Interpreter, list[int]]:
+    """Of a state's loop as a program of its own, and the nodes that are its inputs."""
+    loop = _loops(program)[state.node]
     nodes = program.nodes
     outside = sorted({arg for position in loop for arg in nodes[position].args} - {state.node, *loop})
     fed_by = [position for position in outside if nodes[position].op != "constant"]
@@ -187,4 +201,4 @@ def _loop_program(program: Program, state: State, loop: Sequence[int]) -> tuple[
         node = nodes[position]
         copies[position] = builder.apply(node.op, *(copies[arg] for arg in node.args), value=node.value)
     builder.update(copies[state.node], copies[state.next])
-    return builder.finish(None, (), None), fed_by
+    return Interpreter(FloatLowering(builder.finish(None, (), None), "float64").run()), fed_by

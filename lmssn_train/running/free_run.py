@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.backends.interpreter import Interpreter
+from lmssn_codegen.lowering.floating import FloatLowering
 from lmssn_train.data.section import Section, delayed
 from lmssn_train.families.family import Family
 from lmssn_train.families.programs import encoder_program
@@ -91,7 +94,7 @@ def _run_blocks(guards: Columns, model: Identified, inputs: Array, start: _WarmS
     for rows in start.blocks(len(inputs)):
         x = start.encoded.get(rows.start, x)
         guards.begin(inputs[rows])
-        states, y = simulator.simulate(np.ascontiguousarray(guards.stored("u")), x)
+        states, y = simulator.simulate(guards.stored("u"), x)
         guards.give("x", states)
         guards.give("y", y)
         yield rows, states
@@ -114,11 +117,8 @@ def _in_kernel(model: Identified, behaviour: Behaviour, inputs: Array, start: _W
 
 def _interpreted(model: Identified, behaviour: Behaviour, inputs: Array, start: _WarmStart) -> tuple[Array, ...]:
     """A sensor acts on the state, so the whole step runs sample by sample."""
-    from lmssn_codegen.backends.interpreter import Interpreter
-    from lmssn_codegen.lowering.floating import FloatLowering
-
-    program = FloatLowering(step_program(model, behaviour), "float64").run()
-    interpreter = Interpreter(program)
+    interpreter = _interpreter(model, behaviour)
+    program = interpreter.program
     owners = np.array([program.nodes[state.node].name for state in program.states for _ in state.lsb])
     is_x = owners == "x"
     state = program.initial_state
@@ -134,10 +134,19 @@ def _interpreted(model: Identified, behaviour: Behaviour, inputs: Array, start: 
     return tuple(map(np.concatenate, zip(*blocks, strict=True)))
 
 
+@lru_cache(maxsize=4)
+def _interpreter(model: Identified, behaviour: Behaviour) -> Interpreter:
+    return Interpreter(FloatLowering(step_program(model, behaviour), "float64").run())
+
+
+@lru_cache(maxsize=4)
+def _without_dead_times(model: Identified) -> Identified:
+    return replace(model, inputs=tuple(replace(signal, delay=0) for signal in model.inputs), ranges_known=False)
+
+
 def _warm_start(model: Identified, inputs: Array, measured: Array) -> _WarmStart:
     """The inputs are taken to have stood at their first values for as long as their dead times."""
-    prompt = tuple(replace(signal, delay=0) for signal in model.inputs)
-    guards = Columns(guards_alone(replace(model, inputs=prompt, ranges_known=False), Behaviour()))
+    guards = Columns(guards_alone(_without_dead_times(model), Behaviour()))
     guards.begin(inputs)
     u = guards.stored("u")
     enabled = guards.named("not_enabled")[:, 0] == 0 if model.enable else np.ones(len(u), bool)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -49,6 +50,7 @@ def step_program(
     return _guard_outputs(builder, y, guarded, model, behaviour)
 
 
+@lru_cache(maxsize=16)
 def guards_alone(model: Identified, behaviour: Behaviour) -> Program:
     """The step without the family's equations, for a caller that runs those itself.
 
