@@ -28,6 +28,45 @@ static inline lmssn_int64_t lmssn_absolute_int64(lmssn_int64_t x)
     return (x < 0) ? -x : x;
 }
 
+static inline lmssn_int32_t lmssn_max_int32(lmssn_int32_t a, lmssn_int32_t b)
+{
+    return (a < b) ? b : a;
+}
+
+static inline lmssn_int64_t lmssn_max_int64(lmssn_int64_t a, lmssn_int64_t b)
+{
+    return (a < b) ? b : a;
+}
+
+static inline lmssn_int32_t lmssn_square_int32(lmssn_int32_t x)
+{
+    return x * x;
+}
+
+static inline lmssn_int64_t lmssn_square_int64(lmssn_int64_t x)
+{
+    return x * x;
+}
+
+/* floor(sqrt(x)), bit by bit. A negative x gives 0. */
+static inline lmssn_int32_t lmssn_sqrt_int32(lmssn_int32_t x)
+{
+    lmssn_int32_t root = 0;
+    for (lmssn_int32_t digit = 16384; digit > 0; digit /= 2) {
+        root += (x < lmssn_square_int32(root + digit)) ? 0 : digit;
+    }
+    return root;
+}
+
+static inline lmssn_int64_t lmssn_sqrt_int64(lmssn_int64_t x)
+{
+    lmssn_int64_t root = 0;
+    for (lmssn_int64_t digit = 1073741824; digit > 0; digit /= 2) {
+        root += (x < lmssn_square_int64(root + digit)) ? 0 : digit;
+    }
+    return root;
+}
+
 /* floor(x / 2^bits) */
 static inline lmssn_int32_t lmssn_shift_right_int32(lmssn_int32_t x, lmssn_int32_t bits)
 {
@@ -37,6 +76,17 @@ static inline lmssn_int32_t lmssn_shift_right_int32(lmssn_int32_t x, lmssn_int32
 static inline lmssn_int64_t lmssn_shift_right_int64(lmssn_int64_t x, lmssn_int32_t bits)
 {
     return x >> bits;
+}
+
+/* floor(x / 2^bits + 1/2) */
+static inline lmssn_int32_t lmssn_round_int32(lmssn_int32_t x, lmssn_int32_t bits)
+{
+    return (x + ((lmssn_int32_t)1 << (bits - 1))) >> bits;
+}
+
+static inline lmssn_int64_t lmssn_round_int64(lmssn_int64_t x, lmssn_int32_t bits)
+{
+    return (x + ((lmssn_int64_t)1 << (bits - 1))) >> bits;
 }
 
 /* x modulo 2^bits, never negative */
@@ -59,24 +109,100 @@ static inline lmssn_int32_t lmssn_interpolate(
     return (lmssn_int32_t)ends[0] + lmssn_shift_right_int32(rise, bits);
 }
 
-#if defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) && defined(__has_builtin) && !defined(LMSSN_PORTABLE)
-#if __has_builtin(__builtin_arm_smlad)
-#define LMSSN_HAS_SMLAD
+/* The two sums below take an even count, and arrays that are LMSSN_ALIGNED. Where the compiler has GCC's inline assembly,
+ * Arm cores load several factors at once. The bits are those of the plain C, which LMSSN_PORTABLE selects. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(LMSSN_PORTABLE) && (defined(__clang__) || (__GNUC__ >= 8))
+#define LMSSN_INLINE __attribute__((always_inline)) static inline
+#define LMSSN_ALIGNED __attribute__((aligned(4)))
+#ifdef __clang__
+#define LMSSN_UNROLLED _Pragma("unroll")
+#else
+#define LMSSN_UNROLLED _Pragma("GCC unroll 32")
 #endif
+#if defined(__arm__) && defined(__ARM_FEATURE_SIMD32)
+#define LMSSN_ARM_DSP
+#elif defined(__thumb__) && !defined(__thumb2__) && !defined(__ARM_BIG_ENDIAN) && (__ARM_ARCH >= 6)
+#define LMSSN_ARM_THUMB1
+#endif
+#else
+#define LMSSN_INLINE static inline
+#define LMSSN_ALIGNED
+#define LMSSN_UNROLLED
 #endif
 
-/* sum + a[0] * b[0] + a[1] * b[1]. Cores with the Arm DSP extension do it in one instruction, with the same result. */
-static inline lmssn_int32_t lmssn_add_two_products(lmssn_int32_t sum, const lmssn_int16_t a[], const lmssn_int16_t b[])
-{
-#ifdef LMSSN_HAS_SMLAD
-    int packed_a;
-    int packed_b;
-    __builtin_memcpy(&packed_a, a, sizeof packed_a);
-    __builtin_memcpy(&packed_b, b, sizeof packed_b);
-    return __builtin_arm_smlad(packed_a, packed_b, sum);
+/* Holds a 16-bit operand of those sums. A Cortex-M0 loads a signed half-word slowly. */
+#ifdef LMSSN_ARM_THUMB1
+typedef lmssn_int32_t lmssn_operand_t;
 #else
-    return (sum + ((lmssn_int32_t)a[0] * (lmssn_int32_t)b[0])) + ((lmssn_int32_t)a[1] * (lmssn_int32_t)b[1]);
+typedef lmssn_int16_t lmssn_operand_t;
 #endif
+
+/* offset + weights[0] * x[0] + weights[1] * x[1] + ... */
+LMSSN_INLINE lmssn_int32_t lmssn_add_products(
+    lmssn_int32_t offset, const lmssn_int16_t weights[], const lmssn_operand_t x[], lmssn_int32_t count)
+{
+    lmssn_int32_t sum = offset;
+#if defined(LMSSN_ARM_DSP)
+    LMSSN_UNROLLED
+    for (lmssn_int32_t i = 0; i < (count / 8); i++) {
+        __asm__("ldmia %1!, {r0-r3}\n ldmia %2!, {r4, r5, r8, r12}\n"
+                "smlad %0, r0, r4, %0\n smlad %0, r1, r5, %0\n smlad %0, r2, r8, %0\n smlad %0, r3, r12, %0"
+                : "+r"(sum), "+r"(weights), "+r"(x) : : "r0", "r1", "r2", "r3", "r4", "r5", "r8", "r12", "memory");
+    }
+    if ((count % 8) == 6) {
+        __asm__("ldmia %1, {r0-r2}\n ldmia %2, {r3-r5}\n"
+                "smlad %0, r0, r3, %0\n smlad %0, r1, r4, %0\n smlad %0, r2, r5, %0"
+                : "+r"(sum) : "r"(weights), "r"(x) : "r0", "r1", "r2", "r3", "r4", "r5", "memory");
+    } else if ((count % 8) == 4) {
+        __asm__("ldmia %1, {r0, r1}\n ldmia %2, {r2, r3}\n smlad %0, r0, r2, %0\n smlad %0, r1, r3, %0"
+                : "+r"(sum) : "r"(weights), "r"(x) : "r0", "r1", "r2", "r3", "memory");
+    } else if ((count % 8) == 2) {
+        __asm__("ldr r0, [%1]\n ldr r1, [%2]\n smlad %0, r0, r1, %0"
+                : "+r"(sum) : "r"(weights), "r"(x) : "r0", "r1", "memory");
+    }
+#elif defined(LMSSN_ARM_THUMB1)
+    LMSSN_UNROLLED
+    for (lmssn_int32_t i = 0; i < (count / 4); i++) {
+        __asm__(".syntax unified\n ldmia %1!, {r0, r1}\n"
+                "ldmia %2!, {r2, r3}\n sxth r4, r0\n muls r2, r4\n asrs r0, r0, #16\n muls r3, r0\n add %0, r2\n add %0, r3\n"
+                "ldmia %2!, {r2, r3}\n sxth r4, r1\n muls r2, r4\n asrs r1, r1, #16\n muls r3, r1\n add %0, r2\n add %0, r3"
+                : "+r"(sum), "+l"(weights), "+l"(x) : : "r0", "r1", "r2", "r3", "r4", "cc", "memory");
+    }
+    if ((count % 4) == 2) {
+        __asm__(".syntax unified\n ldr r0, [%1]\n"
+                "ldmia %2!, {r2, r3}\n sxth r4, r0\n muls r2, r4\n asrs r0, r0, #16\n muls r3, r0\n add %0, r2\n add %0, r3"
+                : "+r"(sum), "+l"(weights), "+l"(x) : : "r0", "r2", "r3", "r4", "cc", "memory");
+    }
+#else
+    LMSSN_UNROLLED
+    for (lmssn_int32_t i = 0; i < count; i++) {
+        sum += (lmssn_int32_t)weights[i] * (lmssn_int32_t)x[i];
+    }
+#endif
+    return sum;
+}
+
+/* The sum of floor((weights[i] * x[i] + offsets[i]) / 2^15)^2 */
+LMSSN_INLINE lmssn_int32_t lmssn_sum_of_squares(
+    const lmssn_int16_t weights[], const lmssn_int32_t offsets[], const lmssn_operand_t x[], lmssn_int32_t count)
+{
+    lmssn_int32_t sum = 0;
+#if defined(LMSSN_ARM_THUMB1)
+    LMSSN_UNROLLED
+    for (lmssn_int32_t i = 0; i < (count / 2); i++) {
+        __asm__(".syntax unified\n ldmia %1!, {r0}\n ldmia %2!, {r2, r3}\n"
+                "sxth r1, r0\n muls r2, r1\n asrs r0, r0, #16\n muls r3, r0\n"
+                "ldmia %3!, {r0, r1}\n adds r2, r2, r0\n adds r3, r3, r1\n asrs r2, r2, #15\n asrs r3, r3, #15\n"
+                "muls r2, r2\n muls r3, r3\n add %0, r2\n add %0, r3"
+                : "+r"(sum), "+l"(weights), "+l"(x), "+l"(offsets) : : "r0", "r1", "r2", "r3", "cc", "memory");
+    }
+#else
+    LMSSN_UNROLLED
+    for (lmssn_int32_t i = 0; i < count; i++) {
+        sum += lmssn_square_int32(lmssn_shift_right_int32(((lmssn_int32_t)weights[i] * (lmssn_int32_t)x[i]) + offsets[i], 15));
+    }
+#endif
+    return sum;
 }
 
 #endif

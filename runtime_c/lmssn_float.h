@@ -23,11 +23,23 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
-/* sum + a * b and sum - a * b, each rounded twice. Arm's VMLA and VMLS do just that, but compilers rarely use them. */
-#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP) && (LMSSN_REAL_BITS == 32) && !defined(LMSSN_PORTABLE)
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(LMSSN_PORTABLE) && (defined(__clang__) || (__GNUC__ >= 8))
+#define LMSSN_INLINE __attribute__((always_inline)) static inline
+#ifdef __clang__
+#define LMSSN_UNROLLED _Pragma("unroll")
+#else
+#define LMSSN_UNROLLED _Pragma("GCC unroll 32")
+#endif
+/* Arm's VMLA and VMLS round twice, as the plain C does, but compilers rarely use them. LMSSN_PORTABLE selects the C. */
+#if defined(__arm__) && defined(__ARM_FP) && (LMSSN_REAL_BITS == 32)
 #define LMSSN_HAS_VMLA
 #endif
+#else
+#define LMSSN_INLINE static inline
+#define LMSSN_UNROLLED
+#endif
 
+/* sum + a * b and sum - a * b, each rounded twice */
 static inline lmssn_real_t lmssn_add_product(lmssn_real_t sum, lmssn_real_t a, lmssn_real_t b)
 {
     lmssn_real_t result = sum;
@@ -50,34 +62,89 @@ static inline lmssn_real_t lmssn_subtract_product(lmssn_real_t sum, lmssn_real_t
     return result;
 }
 
-/* sum + a[0] * b[0] + a[1] * b[1] + ..., in that order, for 8 * eights products. Arm loads eight at once. */
-static inline lmssn_real_t lmssn_add_products(
-    lmssn_real_t sum, const lmssn_real_t a[], const lmssn_real_t b[], lmssn_int32_t eights)
+static inline lmssn_real_t lmssn_square(lmssn_real_t x)
 {
-    lmssn_real_t result = sum;
+    return x * x;
+}
+
+/* offset + weights[0] * x[0] + weights[1] * x[1] + ..., in that order. Arm loads several at once. */
+LMSSN_INLINE lmssn_real_t lmssn_add_products(
+    lmssn_real_t offset, const lmssn_real_t weights[], const lmssn_real_t x[], lmssn_int32_t count)
+{
+    lmssn_real_t sum = offset;
 #ifdef LMSSN_HAS_VMLA
-    const lmssn_real_t *next_a = a;
-    const lmssn_real_t *next_b = b;
-    lmssn_int32_t left = eights;
-    __asm__("1: vldmia %1!, {s0-s7}\n vldmia %2!, {s8-s15}\n"
-            "vmla.f32 %0, s0, s8\n vmla.f32 %0, s1, s9\n vmla.f32 %0, s2, s10\n vmla.f32 %0, s3, s11\n"
-            "vmla.f32 %0, s4, s12\n vmla.f32 %0, s5, s13\n vmla.f32 %0, s6, s14\n vmla.f32 %0, s7, s15\n"
-            "subs %3, %3, #1\n bne 1b"
-            : "+t"(result), "+r"(next_a), "+r"(next_b), "+r"(left)
-#ifdef __clang__
-            :
-            : "memory",
-#else
-            : "m"(*(const float(*)[])a), "m"(*(const float(*)[])b)
-            :
-#endif
-            "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "cc");
-#else
-    for (lmssn_int32_t i = 0; i < (8 * eights); i++) {
-        result += a[i] * b[i];
+    LMSSN_UNROLLED
+    for (lmssn_int32_t i = 0; i < (count / 8); i++) {
+        __asm__("vldmia %1!, {s0-s7}\n vldmia %2!, {s8-s15}\n"
+                "vmla.f32 %0, s0, s8\n vmla.f32 %0, s1, s9\n vmla.f32 %0, s2, s10\n vmla.f32 %0, s3, s11\n"
+                "vmla.f32 %0, s4, s12\n vmla.f32 %0, s5, s13\n vmla.f32 %0, s6, s14\n vmla.f32 %0, s7, s15"
+                : "+t"(sum), "+r"(weights), "+r"(x) : : "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "memory");
     }
+    if ((count % 8) >= 4) {
+        __asm__("vldmia %1!, {s0-s3}\n vldmia %2!, {s4-s7}\n"
+                "vmla.f32 %0, s0, s4\n vmla.f32 %0, s1, s5\n vmla.f32 %0, s2, s6\n vmla.f32 %0, s3, s7"
+                : "+t"(sum), "+r"(weights), "+r"(x) : : "d0", "d1", "d2", "d3", "memory");
+    }
+    const lmssn_int32_t left = count % 4;
+#else
+    const lmssn_int32_t left = count;
 #endif
-    return result;
+    LMSSN_UNROLLED
+    for (lmssn_int32_t i = 0; i < left; i++) {
+        sum = lmssn_add_product(sum, weights[i], x[i]);
+    }
+    return sum;
+}
+
+/* The sum of (offsets[i] + weights[i] * x[i])^2, in that order */
+LMSSN_INLINE lmssn_real_t lmssn_sum_of_squares(
+    const lmssn_real_t weights[], const lmssn_real_t offsets[], const lmssn_real_t x[], lmssn_int32_t count)
+{
+    lmssn_real_t sum = (lmssn_real_t)0.0f;
+#ifdef LMSSN_HAS_VMLA
+    LMSSN_UNROLLED
+    for (lmssn_int32_t i = 0; i < (count / 8); i++) {
+        __asm__("vldmia %1!, {s0-s7}\n vldmia %2!, {s8-s15}\n vldmia %3!, {s16-s23}\n"
+                "vmla.f32 s16, s0, s8\n vmla.f32 s17, s1, s9\n vmla.f32 s18, s2, s10\n vmla.f32 s19, s3, s11\n"
+                "vmla.f32 s20, s4, s12\n vmla.f32 s21, s5, s13\n vmla.f32 s22, s6, s14\n vmla.f32 s23, s7, s15\n"
+                "vmla.f32 %0, s16, s16\n vmla.f32 %0, s17, s17\n vmla.f32 %0, s18, s18\n vmla.f32 %0, s19, s19\n"
+                "vmla.f32 %0, s20, s20\n vmla.f32 %0, s21, s21\n vmla.f32 %0, s22, s22\n vmla.f32 %0, s23, s23"
+                : "+t"(sum), "+r"(weights), "+r"(x), "+r"(offsets)
+                : : "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "d8", "d9", "d10", "d11", "memory");
+    }
+    const lmssn_int32_t left = count % 8;
+#else
+    const lmssn_int32_t left = count;
+#endif
+    LMSSN_UNROLLED
+    for (lmssn_int32_t i = 0; i < left; i++) {
+        const lmssn_real_t term = lmssn_add_product(offsets[i], weights[i], x[i]);
+        sum = lmssn_add_product(sum, term, term);
+    }
+    return sum;
+}
+
+/* A search brings the root within a factor of 2, and Newton's steps refine it. A negative x gives 0. */
+static inline lmssn_real_t lmssn_sqrt(lmssn_real_t x)
+{
+    static const lmssn_real_t factors[6] = {
+        (lmssn_real_t)4294967296.0f, (lmssn_real_t)65536.0f, (lmssn_real_t)256.0f,
+        (lmssn_real_t)16.0f, (lmssn_real_t)4.0f, (lmssn_real_t)2.0f,
+    };
+    lmssn_real_t root = (lmssn_real_t)1.0f / factors[0];
+    for (lmssn_int32_t i = 0; i < 6; i++) {
+        root = (lmssn_square(root * factors[i]) < x) ? (root * factors[i]) : root;
+    }
+    root *= (lmssn_real_t)1.5f;
+    for (lmssn_int32_t i = 0; i < 5; i++) {
+        root = (root + (x / root)) * (lmssn_real_t)0.5f;
+    }
+    return (x > (lmssn_real_t)0.0f) ? root : (lmssn_real_t)0.0f;
+}
+
+static inline lmssn_real_t lmssn_max(lmssn_real_t a, lmssn_real_t b)
+{
+    return (a < b) ? b : a;
 }
 
 /* NaN gives low. */

@@ -36,6 +36,7 @@ OPERATIONS = {
     "subtract": (lambda x: 1.5 - (x - x[0]), lambda x: 1.5 - (x - x[:, :1])),
     "multiply": (lambda x: x * x[SWAPPED] * -0.3, lambda x: x * x[:, SWAPPED] * -0.3),
     "divide": (lambda x: x / x[SWAPPED].clamp(1.0, 3.0), lambda x: x / x[:, SWAPPED].clip(1, 3)),
+    "sqrt": (lambda x: (x * x + x[SWAPPED]).sqrt().clamp(0.5, 9.0), lambda x: np.sqrt((x * x + x[:, SWAPPED]).clip(0.25))),
     "absolute": (abs, np.abs),
     "clamp": (lambda x: x.clamp(-0.0, 2.5), lambda x: x.clip(0, 2.5)),
     "select": (lambda x: (x < x[SWAPPED]).select(x, x[SWAPPED]), lambda x: np.minimum(x, x[:, SWAPPED])),
@@ -143,13 +144,9 @@ def test_random_programs_are_clean_under_the_sanitizers(tmp_path, seed):
     firmware.assert_main_gives_reference_bits(tmp_path, full_scale(program), sanitizers)
 
 
-def test_a_divisor_that_may_be_zero_is_refused_with_its_place(tmp_path):
-    builder = Builder(ports("u", 4, 4))
-    x = guarded(builder)
-    builder.section = "Ratios"
-    with pytest.raises(CheckError, match=r"divisor is positive.*Ratios"):
-        exported(builder.finish(x / abs(x), ports("y", 4, 4), None), tmp_path, "int16")
-    assert not list(tmp_path.iterdir())
+def test_a_divisor_that_may_be_zero_counts_as_one_lsb(tmp_path):
+    exported(program_with(lambda x: x / abs(x)), tmp_path, "int16")
+    assert failures(verify_export(tmp_path, [("zeros", np.zeros((3, 4)))], steps=200)) == []
 
 
 def test_the_proof_finds_an_overflow():

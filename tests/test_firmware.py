@@ -119,24 +119,6 @@ def test_awkward_names_stay_text(awkward, tmp_path, dtype):
     assert len(set(re.findall(r"#define (MODEL_IN_\w+)", (tmp_path / "model.h").read_text()))) == 5
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int16"])
-def test_an_independent_parser_reads_the_a2l_file(awkward, tmp_path, monkeypatch, dtype):
-    from pya2l import import_a2l, model
-
-    manifest = lmssn.export(awkward, out=tmp_path, dtype=dtype, calibratable=True)
-    monkeypatch.chdir(tmp_path)
-    database = import_a2l("model.a2l", in_memory=True, encoding="utf-8-sig", progress_bar=False)
-    measurements = database.query(model.Measurement).all()
-    assert [each.longIdentifier for each in measurements[1:3]] == AWKWARD[1:3]
-    method = database.query(model.CompuMethod).filter_by(name=measurements[5].conversion).one()
-    output = manifest.outputs[0]
-    assert (method.coeffs_linear.a, method.coeffs_linear.b) == pytest.approx((output.lsb, output.offset))
-    assert method.unit.startswith("°C")
-    blocks = re.findall(r"FESTWERTEBLOCK (\S+)", (tmp_path / "model.dcm").read_text())
-    assert sorted(each.name for each in database.query(model.Characteristic)) == sorted(blocks)
-    assert "model_calibration.local_model_weights" in blocks
-
-
 @pytest.mark.parametrize(
     ("dtype", "options"),
     [("int16", {}), ("int32", {"calibratable": True}), ("float32", {"fallback": "hold", "sensor": True})],

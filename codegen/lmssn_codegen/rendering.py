@@ -10,7 +10,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.backends.c_syntax import number
+from lmssn_codegen.backends.c_syntax import comment, number, one_line
 
 
 def resource(folder: str) -> Path:
@@ -21,15 +21,6 @@ def resource(folder: str) -> Path:
 
 def render(template: str, **context: Any) -> str:
     return environment().get_template(f"{template}.j2").render(context)
-
-
-def one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def comment(text: str) -> str:
-    """Text that can neither end nor nest a C comment, nor form a trigraph or splice a line."""
-    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=[*/])|(?<=\?)(?=\?)|(?<=\\)$", " ", one_line(text))
 
 
 def c_string(text: str) -> str:

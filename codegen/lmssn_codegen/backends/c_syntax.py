@@ -1,19 +1,19 @@
-"""How types, numbers and operations are spelled in C."""
+"""How types, numbers, comments and operations are spelled in C."""
 
-from collections.abc import Iterator
+import re
 from dataclasses import dataclass
-from itertools import takewhile
 
 import numpy as np
 
+from lmssn_codegen.ir.operations import Op
 from lmssn_codegen.ir.program import Type, widest
 
 _STANDARD = {"bool": "bool", "float32": "float", "float64": "double", "uint32": "uint32_t"}
 _STANDARD |= {type: f"{type}_t" for type in ("int8", "int16", "int32", "int64")}
 _AUTOSAR = {"bool": "boolean", "float32": "float32", "float64": "float64", "uint32": "uint32"}
 _AUTOSAR |= {type: f"s{type}" for type in ("int8", "int16", "int32", "int64")}
-FLOATS_IN_REGISTERS = 12  # a shorter operand stays there for all rows
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "either": "||"}
+_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "shift_right": 0}  # as the second operand, in integers
 
 
 @dataclass(frozen=True)
@@ -21,26 +21,63 @@ class Expression:
     text: str
     type: Type
     compound: bool = False  # needs parentheses as an operand
-    number: float | None = None  # the value of a literal
+    number: float | None = None  # the value of a literal ...
+    meaning: str = ""  # ... and what it stands for
     array: str = ""  # where it is an element, the array ...
     index: int = 0  # ... and its place
-    factors: tuple[str, ...] = ()  # where it is a product of floats
+    op: Op | None = None  # where it is a sum or a product ...
+    operands: tuple["Expression", ...] = ()  # ... and of what
+
+    @property
+    def bracketed(self) -> str:
+        return f"({self.text})" if self.compound else self.text
 
     def precedes(self, other: "Expression") -> bool:
         """Whether both are elements of one array, and the other is the next."""
         return bool(self.array) and (self.array, self.index + 1) == (other.array, other.index)
 
+    def walking(self, start: int = 0, counter: str = "i") -> "Expression":
+        """The element of its array that is this one when the counter is at `start`."""
+        shift = self.index - start
+        place = counter if shift == 0 else f"{counter} {'+' if shift > 0 else '-'} {abs(shift)}"
+        return Expression(f"{self.array}[{place}]", self.type)
+
+
+def array_elements(array: str, type: Type, size: int) -> list[Expression]:
+    return [Expression(f"{array}[{i}]", type, array=array, index=i) for i in range(size)]
+
+
+def in_register(type: Type) -> Type:
+    """A scalar gains nothing from being narrower than 32 bits."""
+    return "int32" if type == "int16" else type
+
 
 def number(value: float, type: str) -> str:
     """A literal that reads back to the same bits."""
     if type.startswith("float"):
-        return str(np.dtype(type).type(value)) + "f" * (type == "float32")
+        return str(np.dtype(type).type(value)) + ("f" if type == "float32" else "")
     suffix = "U" if type == "uint32" else "LL" if abs(int(value)) > 2**31 else ""
-    return f"({int(value) + 1}{suffix} - 1)" if value in (-(2**31), -(2**63)) else f"{int(value)}{suffix}"
+    if value in (-(2**31), -(2**63)):
+        return f"({int(value) + 1}{suffix} - 1)"
+    return f"{int(value)}{suffix}"
 
 
-def literal(value: float, type: Type) -> Expression:
-    return Expression(number(value, type), type, value < 0, value)
+def literal(value: float, type: Type, meaning: str = "") -> Expression:
+    text = f"{number(value, type)} /* {meaning} */" if meaning else number(value, type)
+    return Expression(text, type, value < 0, value, meaning)
+
+
+def one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def comment(text: str) -> str:
+    """Text that can neither end nor nest a C comment, nor form a trigraph or splice a line."""
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=[*/])|(?<=\?)(?=\?)|(?<=\\)$", " ", one_line(text))
+
+
+def block(opening: str, lines: list[str]) -> list[str]:
+    return [opening, *(f"    {line}" if line else "" for line in lines), "}"]
 
 
 @dataclass(frozen=True)
@@ -56,68 +93,55 @@ class Syntax:
 
     def cast(self, x: Expression, type: Type) -> Expression:
         if x.number is not None:
-            return literal(x.number, type)
-        return x if x.type == type else Expression(f"({self.type(type)}){self._operand(x)}", type)
+            return literal(x.number, type, x.meaning)
+        return x if x.type == type else Expression(f"({self.type(type)}){x.bracketed}", type)
 
-    def _operand(self, x: Expression) -> str:
-        return f"({x.text})" if x.compound else x.text
+    def loop(self, span: range, statements: list[str], counter: str = "i") -> list[str]:
+        start = f"{self.type('int32')} {counter} = {span.start}"
+        return block(f"for ({start}; {counter} < {span.stop}; {counter}++) {{", statements)
 
-    def accumulate(
-        self, total: Expression, weights: list[Expression], x: list[Expression], *, grouped: bool
-    ) -> Iterator[str]:
-        """Statements that add products to a variable, in order. If `grouped`, the runtime takes several at a time."""
-        short = grouped and total.type == "int32" and all(each.type == "int16" for each in weights + x)
-        long = grouped and total.type == "float32" and len(x) > FLOATS_IN_REGISTERS
-        i = 0
-        while i < len(x):
-            follows = (weights[j - 1].precedes(weights[j]) and x[j - 1].precedes(x[j]) for j in range(i + 1, len(x)))
-            neighbours = 1 + sum(takewhile(bool, follows))
-            arguments = f"{total.text}, &{weights[i].text}, &{x[i].text}"
-            if short and neighbours >= 2:
-                yield f"{total.text} = lmssn_add_two_products({arguments});"
-                i += 2
-                continue
-            if long and neighbours >= 8:
-                yield f"{total.text} = lmssn_add_products({arguments}, {neighbours // 8});"
-                i += neighbours // 8 * 8
-                continue
-            product = self.apply("multiply", total.type, [weights[i], x[i]])
-            if product.factors:
-                yield f"{total.text} = {self.apply('add', total.type, [total, product]).text};"
-            else:
-                yield f"{total.text} += {product.text};"
-            i += 1
-
-    def apply(self, op: str, type: Type, operands: list[Expression]) -> Expression:
+    def apply(self, op: Op, type: Type, operands: list[Expression]) -> Expression:
         """Integers are computed in at least 32 bits, whatever the width of the target's int."""
-        condition = operands.pop(0) if op == "select" else None
-        common = widest([type, *(x.type for x in operands)])
-        common = "int32" if common == "int16" else common
-        if len(operands) == 2 and operands[1].number == (op == "multiply") and op in _NEUTRAL and common[0] == "i":
-            return operands[0]
+        values = operands[1:] if op == "select" else operands
+        common = in_register(widest([type, *(x.type for x in values)]))
+        integer = common.startswith("int")
+        if integer and op in _NEUTRAL and values[1].number == _NEUTRAL[op]:
+            return values[0]
         if op in ("shift_right", "low_bits"):
-            arguments = self.cast(operands[0], common), self.cast(operands[1], "int32")
-            return Expression(f"lmssn_{op}_{common}({', '.join(x.text for x in arguments)})", common)
-        operands = [self.cast(x, common) for x in operands]
-        if all(x.number is not None for x in operands):  # literals alone would be computed in int
-            operands[0] = Expression(f"({self.type(common)}){self._operand(operands[0])}", common)
-        texts = [self._operand(x) for x in operands]
-        if condition:
-            return Expression(f"{self._operand(condition)} ? {texts[0]} : {texts[1]}", common, True)
-        if op == "subtract" and operands[0].number == 0 and common[0] == "i":
-            return Expression(f"-{texts[1]}", common, True)
-        if op == "multiply" and common[0] == "f":
-            return Expression(" * ".join(texts), common, True, factors=(operands[0].text, operands[1].text))
-        if op == "add" and operands[0].factors and not operands[1].factors:
-            operands.reverse()
-        if op in ("add", "subtract") and operands[1].factors:
-            return Expression(f"lmssn_{op}_product({', '.join((operands[0].text, *operands[1].factors))})", common)
+            return self._shift(op, self.cast(values[0], common), self.cast(values[1], "int32"))
+        values = [self.cast(x, common) for x in values]
+        if integer and all(x.number is not None for x in values):  # literals alone would be computed in int
+            values[0] = Expression(f"({self.type(common)}){values[0].bracketed}", common)
+        if op == "select":
+            return Expression(f"{operands[0].bracketed} ? {values[0].bracketed} : {values[1].bracketed}", common, True)
+        if not integer and (fused := _with_product(op, values)):
+            return fused
+        if op == "subtract" and values[0].number == 0 and integer:
+            return Expression(f"-{values[1].bracketed}", common, True)
+        if op == "less" and values[0].number is not None:
+            return Expression(f"{values[1].bracketed} > {values[0].bracketed}", "bool", True)
+        result: Type = "bool" if type == "bool" else common
         if op in _INFIX:
-            return Expression(f" {_INFIX[op]} ".join(texts), "bool" if type == "bool" else common, True)
-        if op == "max":
-            return Expression(f"({texts[0]} < {texts[1]}) ? {texts[1]} : {texts[0]}", common, True)
-        call = f"lmssn_{op}{f'_{common}' * (common[0] == 'i')}({', '.join(x.text for x in operands)})"
-        return Expression(call, "bool" if type == "bool" else common)
+            text = f"{values[0].bracketed} {_INFIX[op]} {values[1].bracketed}"
+            return Expression(text, result, True, op=op, operands=tuple(values))
+        return _call(f"{op}_{common}" if integer else op, result, *values)
+
+    def _shift(self, op: Op, x: Expression, bits: Expression) -> Expression:
+        if op == "shift_right" and x.op == "add" and bits.number and x.operands[1].number == 2 ** (bits.number - 1):
+            return _call(f"round_{x.type}", x.type, x.operands[0], bits)
+        return _call(f"{op}_{x.type}", x.type, x, bits)
 
 
-_NEUTRAL = ("add", "subtract", "multiply", "shift_right")
+def _call(function: str, type: Type, *arguments: Expression) -> Expression:
+    return Expression(f"lmssn_{function}({', '.join(x.text for x in arguments)})", type)
+
+
+def _with_product(op: Op, values: list[Expression]) -> Expression | None:
+    """The float operations that the runtime has a function for."""
+    if op == "multiply" and values[0] == values[1]:
+        return _call("square", values[0].type, values[0])
+    if op == "add" and values[0].op == "multiply" and values[1].op != "multiply":
+        values = values[::-1]
+    if op in ("add", "subtract") and values[1].op == "multiply":
+        return _call(f"{op}_product", values[0].type, values[0], *values[1].operands)
+    return None

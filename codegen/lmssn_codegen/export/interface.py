@@ -1,12 +1,13 @@
 """The formats of the inputs and outputs, and the limits of the outputs."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.export.options import ExportOptions
-from lmssn_codegen.ir.builder import Builder
+from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.program import Port, Program, Status
 
 
@@ -21,19 +22,21 @@ def with_formats(step: Program, options: ExportOptions, earlier: Program | None 
             raise InputError("the model does not have the sample time of the earlier export")
         if earlier.is_integer:
             options = replace(options, lsb={p.name: p.lsb for p in kept}, offset={p.name: p.offset for p in kept})
-    for option, names, known in [
-        ("lsb", options.lsb, ports),
-        ("offset", options.offset, ports),
-        ("output-range", options.output_range, step.outputs),
-    ]:
-        for name in sorted(set(names) - {port.name for port in known}):
-            raise InputError(f"--{option} names {name!r}, which is not one of {', '.join(p.name for p in known)}")
+    _check_names("--lsb", options.lsb, ports)
+    _check_names("--offset", options.offset, ports)
+    _check_names("--output-range", options.output_range, step.outputs)
     if not options.dtype.startswith("int"):
         if options.lsb or options.offset:
             raise InputError("--lsb and --offset apply to int16 and int32; float code uses physical units")
         return step
     formatted = tuple(_formatted(port, options) for port in ports)
     return replace(step, inputs=formatted[: len(step.inputs)], outputs=formatted[len(step.inputs) :])
+
+
+def _check_names(option: str, names: Iterable[str], ports: tuple[Port, ...]) -> None:
+    known = [port.name for port in ports]
+    if unknown := sorted(set(names).difference(known)):
+        raise InputError(f"{option} names {unknown[0]!r}, which is not one of {', '.join(known)}")
 
 
 def _formatted(port: Port, options: ExportOptions) -> Port:
@@ -55,23 +58,45 @@ def _formatted(port: Port, options: ExportOptions) -> Port:
 def with_output_limits(step: Program, options: ExportOptions) -> Program:
     """Saturate the outputs to the user's range and to what their format holds, and flag it."""
     integer = options.dtype.startswith("int")
-    if not integer and not options.output_range:
+    if not (integer or options.output_range or options.calibratable):
         return step
-    limits = []
-    for port in step.outputs:
-        reach = np.iinfo(options.dtype).max * port.lsb if integer else float(np.finfo("float32").max)
-        low, high = options.output_range.get(port.name, (None, None))
-        low = port.offset - reach if low is None else max(low, port.offset - reach)
-        high = port.offset + reach if high is None else min(high, port.offset + reach)
-        if not low < high:
-            raise InputError(f"the range of {port.name} is empty: {low:g} to {high:g}")
-        if integer:  # inwards, so that no rounding passes a limit
-            first, last = np.ceil((low - port.offset) / port.lsb - 1e-6), (high - port.offset) / port.lsb + 1e-6
-            low, high = np.array([first, np.floor(last)]) * port.lsb + port.offset
-        limits.append((low, high))
+    held = np.transpose([_reach(port, options) for port in step.outputs])
+    lowest, highest = np.transpose([_limits(port, options) for port in step.outputs]).clip(*held)
+    names = [port.name for port in step.outputs]
+    units = [port.unit for port in step.outputs]
+
     builder, y = Builder.continuing(step)
-    builder.section = "Output limits"
-    y = builder.apply("rounded_output", y) if integer else y
-    floor, ceiling = map(builder.constant, np.transpose(limits), ("output_min", "output_max"))
-    builder.flag(Status.OUTPUT_LIMIT, y.outside(floor, ceiling).named("output_at_limit"))
-    return builder.finish(y.clamp(floor, ceiling).named("limited_output"), step.outputs, step.dt)
+    builder.begin("Output limits", "y = min(max(y, output_min), output_max)")
+    if integer:
+        y = builder.apply("rounded_output", y).named("unlimited_output", names)
+    floor = builder.tunable(lowest, "output_min", "Lower limit of the output", tuple(held), names, units)
+    ceiling = builder.tunable(highest, "output_max", "Upper limit of the output", tuple(held), names, units)
+    limited = y.clamp(floor, ceiling).named("limited_output", names)
+    not_enabled = dict(step.flags).get(Status.NOT_ENABLED)
+    if not_enabled is not None and (options.output_range or options.calibratable):  # a substitute passes as it is
+        substituted = Value(builder, not_enabled)
+        y, limited = substituted.select(limited, y), substituted.select(y, limited)
+    builder.flag(Status.OUTPUT_LIMIT, y.outside(floor, ceiling).named("output_outside_limits"))
+    return builder.finish(limited, step.outputs, step.dt)
+
+
+def _reach(port: Port, options: ExportOptions) -> tuple[float, float]:
+    """What the format of an output holds."""
+    integer = options.dtype.startswith("int")
+    reach = np.iinfo(options.dtype).max * port.lsb if integer else float(np.finfo("float32").max)
+    return port.offset - reach, port.offset + reach
+
+
+def _limits(port: Port, options: ExportOptions) -> tuple[float, float]:
+    lowest, highest = _reach(port, options)
+    low, high = options.output_range.get(port.name, (None, None))
+    low = lowest if low is None else max(low, lowest)
+    high = highest if high is None else min(high, highest)
+    if not low < high:
+        raise InputError(f"the range of {port.name} is empty: {low:g} to {high:g}")
+    if not options.dtype.startswith("int"):
+        return low, high
+    # Inwards, so that no rounding passes a limit.
+    first = np.ceil((low - port.offset) / port.lsb - 1e-6)
+    last = np.floor((high - port.offset) / port.lsb + 1e-6)
+    return first * port.lsb + port.offset, last * port.lsb + port.offset

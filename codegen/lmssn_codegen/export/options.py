@@ -11,9 +11,6 @@ from lmssn_codegen.described import Help
 
 Dtype = Literal["float32", "float64", "int16", "int32"]
 
-# The RMS difference from the trained model that an integer export may have, over the output's standard deviation.
-TOLERANCES = {"int16": 2e-3, "int32": 2e-5}
-
 _NUMBERS = "Number formats"
 _FIRMWARE = "Firmware"
 _FILES = "Further files"

@@ -13,6 +13,7 @@ from lmssn_codegen.backends.interpreter import Interpreter
 from lmssn_codegen.backends.onnx_runtime import run_sequence
 from lmssn_codegen.errors import CheckError, InputError
 from lmssn_codegen.export.a2l import a2l_file, dcm_file
+from lmssn_codegen.export.blame import blame
 from lmssn_codegen.export.calibration import without_tuning
 from lmssn_codegen.export.correction import curve_axes, with_correction
 from lmssn_codegen.export.fmu import fmu
@@ -28,8 +29,9 @@ from lmssn_codegen.export.manifest import (
 )
 from lmssn_codegen.export.names import check_name
 from lmssn_codegen.export.onnx_files import compact_models, exact_models
-from lmssn_codegen.export.options import TOLERANCES, ExportOptions
-from lmssn_codegen.export.precision import Lowered, Reference, as_received, joined, lower, lower_setter
+from lmssn_codegen.export.options import ExportOptions
+from lmssn_codegen.export.precision import Lowered, lower, lower_setter
+from lmssn_codegen.export.reference import Reference, joined
 from lmssn_codegen.export.runnable import Runnable
 from lmssn_codegen.export.sources import source_files, write_bodies
 from lmssn_codegen.export.variables import options_for, read_signal_list
@@ -75,9 +77,10 @@ def export_program(
     if earlier:
         step = replace(step, settling_steps=earlier.program.settling_steps)
         axes |= earlier.axes
+    trained = step
     step = with_formats(step, asked, earlier.program if earlier else None)
     step = with_output_limits(with_correction(step, axes) if axes else step, asked)
-    reference = Reference(real, as_received(step, records, asked), inside_only=generated)
+    reference = Reference(trained, records, inside_only=generated)
     lowered = lower(step, reference, asked, earlier.layout if earlier else None)
     compiled = _with_setters(lowered, {"initialise": initialiser, "start": starter}, asked, earlier)
     if earlier and _structure(compiled) != _structure(earlier):
@@ -85,7 +88,8 @@ def export_program(
 
     program = compiled.program
     runnable = Runnable(signals, program) if signals else None
-    error = _error_through(runnable, reference, options) if runnable else lowered.error
+    error, by_signal_list = _errors_through(runnable, reference, options) if runnable else (lowered.error, None)
+    failure = blame(step, reference, asked, error, by_signal_list=by_signal_list)
     bodies = write_bodies(compiled, options)
     compiled = replace(compiled, calibration=bodies.calibration, axes=axes)
     files = source_files(
@@ -132,6 +136,8 @@ def export_program(
     for file in (*files, MANIFEST):
         check_writable(folder / file, protected)
     write_folder(folder, files | {MANIFEST: to_json(manifest)})
+    if failure:
+        raise CheckError(f"{failure}. {folder} was written, so that `lmssn report --export` can show the effect")
     return manifest
 
 
@@ -155,19 +161,12 @@ def _with_setters(
     return Compiled(lowered.program, layout, programs.get("initialise"), programs.get("start"))
 
 
-def _error_through(runnable: Runnable, reference: Reference, options: ExportOptions) -> Array:
-    """The error from variable to variable. Raises CheckError if that passes the tolerance."""
+def _errors_through(runnable: Runnable, reference: Reference, options: ExportOptions) -> tuple[Array, Array]:
+    """The error from variable to variable, and the part of it that the output limits do not cause."""
     interpreter = Interpreter(runnable.step)
     outputs, status = joined([interpreter.run(runnable.encode(record)) for record in reference.records])
-    error = reference.error_of(runnable.decode(outputs), status)
-    tolerance = options.tolerance or TOLERANCES["int16"]
-    if error.max() > tolerance:
-        raise CheckError(
-            f"with the types and LSBs of the signal list, {runnable.step.outputs[np.argmax(error)].name} differs from "
-            f"the trained model by {error.max():.3%} of its standard deviation, above the tolerance of "
-            f"{tolerance:.3%}; choose finer LSBs or a larger --tolerance"
-        )
-    return error
+    run = runnable.decode(outputs), status
+    return reference.error_of(*run), reference.with_limits(options.output_range).error_of(*run)
 
 
 def _compact_error(model: bytes, real: Program, reference: Reference) -> dict[str, float]:

@@ -1,141 +1,170 @@
-"""Lower a step program, measure what that costs in accuracy, and widen what is to blame."""
+"""Lower a step program, measure what its arithmetic costs in accuracy, and refine what is to blame."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
+from lmssn_codegen import cost
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.backends.interpreter import Interpreter, Trace
-from lmssn_codegen.cores import side_by_side
 from lmssn_codegen.errors import CheckError
-from lmssn_codegen.export.options import TOLERANCES, ExportOptions
-from lmssn_codegen.export.signal_table import Format, signal_formats
-from lmssn_codegen.ir.program import Program, Status, formats
+from lmssn_codegen.export.options import ExportOptions
+from lmssn_codegen.export.reference import Reference, free_runs, typical_operands
+from lmssn_codegen.ir.operations import MAPS, SOURCES
+from lmssn_codegen.ir.ordering import in_section_order
+from lmssn_codegen.ir.program import Program
 from lmssn_codegen.lowering.fixed import FixedLowering
+from lmssn_codegen.lowering.fixed_arithmetic import Decisions
 from lmssn_codegen.lowering.floating import FloatLowering
 from lmssn_codegen.lowering.intervals import prove
+
+log = logging.getLogger("lmssn")
+
+# The RMS difference from the trained model that the arithmetic may cause, over the output's standard deviation.
+TOLERANCES = {"int16": 2e-3, "int32": 2e-5, "float32": 2e-3, "float64": 2e-5}
+_REMEDIES = {"int16": "--dtype int32", "int32": "--dtype float64", "float32": "--dtype float64"}
 
 
 @dataclass(frozen=True)
 class Layout:
     """The choices of an integer lowering, which a later export can repeat."""
 
-    wide: tuple[str, ...] = ()
-    decisions: list[Any] = field(default_factory=list)
-    of_setters: dict[str, list[Any]] = field(default_factory=dict)  # the decisions for each, by its function
+    wide: tuple[str, ...] = ()  # the names of the values that have 32-bit factors in int16 code
+    decisions: Decisions = field(default_factory=list)
+    of_setters: dict[str, Decisions] = field(default_factory=dict)  # the decisions for each, by its function
 
 
 @dataclass(frozen=True)
 class Lowered:
     program: Program
     error: Array  # per output: the RMS difference from the trained model, over that model's standard deviation
+    arithmetic_error: Array  # the same, had the trained model the export's fixed LSBs at its inputs, and its limits
     layout: Layout = field(default_factory=Layout)
-    formats: Sequence[Format] = ()
 
 
-class Reference:
-    """The trained model's free run on some records of physical inputs."""
-
-    def __init__(self, step: Program, records: Sequence[Array], *, inside_only: bool) -> None:
-        """With `inside_only`, the samples that leave the trained ranges do not count, unless most do."""
-        self.records = records
-        self.outputs, status = _free_runs(FloatLowering(step, "float64").run(), records)
-        inside = status & (Status.INPUT_RANGE | Status.STATE_RANGE) == 0
-        self._scored = inside if inside_only and inside.mean() > 0.1 else np.ones(len(inside), bool)
-        self._scored = self._without_fallback(status)
-        spans = np.ptp([port.trained for port in step.outputs], axis=1)
-        self.spread = np.maximum(self.outputs[self._scored].std(axis=0), spans / 20)  # steady data has no spread
-
-    def _without_fallback(self, status: Array) -> Array:
-        """The least rounding can start a fallback one step sooner or later, which says nothing of the arithmetic."""
-        scored = self._scored & (status & Status.FALLBACK == 0)
-        return scored if scored.any() else self._scored
-
-    def error_of(self, outputs: Array, status: Array) -> Array:
-        return np.sqrt(np.mean((outputs - self.outputs)[self._without_fallback(status)] ** 2, axis=0)) / self.spread
-
-    def error(self, program: Program) -> Array:
-        outputs, status = _free_runs(program, self.records)
-        return self.error_of(program.decode(outputs), status)
-
-
-def _free_runs(program: Program, records: Sequence[Array]) -> tuple[Array, Array]:
-    interpreter = Interpreter(program)
-
-    def run(record: Array) -> Trace:
-        return replace(interpreter.run(program.encode(record)), states=np.empty(0))
-
-    return joined(side_by_side(run, records))
-
-
-def joined(traces: Sequence[Trace]) -> tuple[Array, Array]:
-    """The outputs and the status of several runs."""
-    return np.concatenate([trace.outputs for trace in traces]), np.concatenate([trace.status for trace in traces])
-
-
-def as_received(step: Program, records: Sequence[Array], options: ExportOptions) -> list[Array]:
-    """Round the inputs whose LSB the user fixed. That error is the signal list's, and no arithmetic can undo it."""
-    lsb, offset = formats(step.inputs)
-    fixed = [port.name in options.lsb for port in step.inputs]
-    return [np.where(fixed, np.rint((record - offset) / lsb) * lsb + offset, record) for record in records]
+def tolerance_of(options: ExportOptions) -> float:
+    return options.tolerance or TOLERANCES[options.dtype]
 
 
 def lower(step: Program, reference: Reference, options: ExportOptions, earlier: Layout | None = None) -> Lowered:
-    """Raises CheckError if overflow cannot be ruled out or the tolerance cannot be met."""
+    """Raises CheckError if overflow cannot be ruled out or the arithmetic cannot meet the tolerance."""
+    trials = _Trials(in_section_order(step), reference, options)
+    if not options.dtype.startswith("int"):
+        best = trials.measured(FloatLowering(trials.step, options.dtype).run(), Layout())
+    else:
+        best = trials.fixed(earlier=earlier)
+        if not trials.passes(best):
+            best = _refined(trials, best, earlier)
+    if trials.passes(best):
+        return best
+    worst = int(np.argmax(best.arithmetic_error / trials.allowed))
+    how = (
+        f"in {options.dtype}, even with 32-bit factors," if best.layout.wide and not earlier else f"in {options.dtype}"
+    )
+    remedy = "export it without --like" if earlier else f"choose {_REMEDIES.get(options.dtype, 'another --dtype')}"
+    raise CheckError(
+        f"{how} {step.outputs[worst].name} differs from the trained model by {best.arithmetic_error[worst]:.3%} of its "
+        f"standard deviation, above the tolerance of {tolerance_of(options):.3%}; {remedy} or a larger --tolerance"
+    )
 
-    def fixed(wide: tuple[str, ...], replay: list[Any] | None = None) -> Lowered:
-        lowering = FixedLowering(step, options.dtype, wide=wide, spare=int(options.calibratable), replay=replay)
+
+class _Trials:
+    """Lowerings of one step program, each with its errors."""
+
+    def __init__(self, step: Program, reference: Reference, options: ExportOptions) -> None:
+        self.step = step
+        self.options = options
+        self.reference = reference
+        self.operands: Mapping[int, Array] | None = None
+        fixed_inputs = [port for port in step.inputs if port.name in options.lsb]
+        self._attainable = reference.with_rounded(fixed_inputs).with_limits(options.output_range)
+        fixed_lsbs = np.array([options.lsb.get(port.name, 0) for port in step.outputs])
+        self.allowed = np.hypot(tolerance_of(options), fixed_lsbs / 2 / reference.spread)
+
+    def passes(self, lowered: Lowered) -> bool:
+        return bool((lowered.arithmetic_error <= self.allowed).all())
+
+    def measured(self, program: Program, layout: Layout) -> Lowered:
+        run = free_runs(program, self.reference.records)
+        return Lowered(program, self.reference.error_of(*run), self._attainable.error_of(*run), layout)
+
+    def fixed(self, wide: Collection[int] = (), earlier: Layout | None = None) -> Lowered:
+        lowering = FixedLowering(
+            self.step,
+            self.options.dtype,
+            wide=wide,
+            operands=self.operands,
+            calibratable=self.options.calibratable,
+            replay=earlier.decisions if earlier else None,
+        )
         program = lowering.run()
         try:
             prove(program)
         except CheckError as error:
             raise CheckError(f"{error}; export it without --like" if earlier else str(error)) from error
-        return Lowered(program, reference.error(program), Layout(wide, lowering.decisions), signal_formats(lowering))
+        names = earlier.wide if earlier else tuple(dict.fromkeys(lowering.subjects[each] for each in sorted(wide)))
+        return self.measured(program, Layout(names, lowering.decisions))
 
-    fixed_lsb = np.array([options.lsb.get(port.name, 0) for port in step.outputs])
-    tolerance = options.tolerance or TOLERANCES.get(options.dtype, np.inf)
-    allowed = np.hypot(tolerance, fixed_lsb / 2 / reference.spread)
 
-    def excess(lowered: Lowered) -> float:
-        return float(np.max(lowered.error / allowed))
+def _refined(trials: _Trials, plain: Lowered, earlier: Layout | None) -> Lowered:
+    """First take the care that costs no time. If that is not enough, widen as little as will do."""
+    trials.operands = typical_operands(trials.step, trials.reference.records)
+    careful = trials.fixed(earlier=earlier)
+    if trials.passes(careful) or earlier or trials.options.dtype != "int16":
+        return careful
+    parts = _parts(trials.step)
+    wide = {position for part in parts for position in part}
+    best = trials.fixed(wide)
 
-    if options.dtype in TOLERANCES:
-        best = fixed(earlier.wide, earlier.decisions) if earlier else fixed(())
-    else:
-        program = FloatLowering(step, options.dtype).run()
-        best = Lowered(program, reference.error(program))
-    if options.dtype == "int16" and not earlier:
-        sections = dict.fromkeys(node.section for node in step.nodes if node.op not in ("input", "constant"))
-        while excess(best) > 1 and (narrow := [section for section in sections if section not in best.layout.wide]):
-            best = min((fixed((*best.layout.wide, section)) for section in narrow), key=excess)
-        for section in best.layout.wide[:-1] if excess(best) <= 1 else ():  # some were only tried on the way
-            if excess(leaner := fixed(tuple(each for each in best.layout.wide if each != section))) <= 1:
-                best = leaner
-    if excess(best) > 1:
-        worst = int(np.argmax(best.error / allowed))
-        remedy = "export it without --like" if earlier else "choose a wider --dtype or a larger --tolerance"
-        raise CheckError(
-            f"in {options.dtype}{', even with 32-bit factors,' * bool(best.layout.wide and not earlier)} "
-            f"{step.outputs[worst].name} differs from the trained model by {best.error[worst]:.3%} of its standard "
-            f"deviation, above the tolerance of {tolerance:.3%}; {remedy}"
+    def narrow(candidates: list[list[int]]) -> None:
+        """Return as many as possible to 16 bits, the first ones first."""
+        nonlocal wide, best
+        rest = wide.difference(*candidates)
+        if rest and trials.passes(leaner := trials.fixed(rest)):
+            wide, best = rest, leaner
+        elif len(candidates) > 1:
+            narrow(candidates[: len(candidates) // 2])
+            narrow(candidates[len(candidates) // 2 :])
+
+    if trials.passes(best):
+        narrow(parts)
+        extra = cost.estimate(best.program, "cortex-m4f")[0] / cost.estimate(plain.program, "cortex-m4f")[0] - 1
+        log.warning(
+            "to meet the tolerance, %s got 32-bit factors, which costs about %.0f %% more instructions on a Cortex-M4F",
+            ", ".join(best.layout.wide),
+            100 * extra,
         )
     return best
 
 
+def _parts(step: Program) -> list[list[int]]:
+    """The computed nodes, the dearest first. Each can be widened by itself."""
+    nodes = step.nodes
+
+    def work(position: int) -> int:
+        node = nodes[position]
+        if node.op in MAPS:
+            return nodes[node.args[0]].value.size
+        return node.size * (20 if node.op in ("sigmoid", "tanh", "exp") else 2)
+
+    computed = [i for i, node in enumerate(nodes) if node.op not in (*SOURCES, "gather") and node.type != "bool"]
+    return [[position] for position in sorted(computed, key=work, reverse=True)]
+
+
 def lower_setter(
-    lowered: Lowered, real: Program, options: ExportOptions, replay: list[Any] | None
-) -> tuple[Program, list[Any]]:
+    lowered: Lowered, real: Program, options: ExportOptions, replay: Decisions | None
+) -> tuple[Program, Decisions]:
     """Lower a program that sets the state, and return its decisions too.
 
     It runs once, and its weights often cancel each other, so all of it has 32-bit factors.
     """
     ports = {port.name: port for port in lowered.program.inputs + lowered.program.outputs}
-    real = replace(real, inputs=tuple(ports[port.name] for port in real.inputs))
+    real = in_section_order(replace(real, inputs=tuple(ports[port.name] for port in real.inputs)))
     if not lowered.program.is_integer:
         return FloatLowering(real, options.dtype).run(), []
-    wide = {node.section for node in real.nodes if node.op != "state"} | set(lowered.layout.wide)
-    lowering = FixedLowering(real, options.dtype, wide=wide, spare=int(options.calibratable), replay=replay)
-    prove(program := lowering.run())
+    everything = range(len(real.nodes))
+    lowering = FixedLowering(real, options.dtype, wide=everything, calibratable=options.calibratable, replay=replay)
+    program = lowering.run()
+    prove(program)
     return program, lowering.decisions

@@ -17,6 +17,7 @@ from lmssn_codegen.export.manifest import Compiled, Member
 from lmssn_codegen.export.options import ExportOptions
 from lmssn_codegen.export.precision import Lowered
 from lmssn_codegen.export.runnable import Runnable
+from lmssn_codegen.export.signal_table import signal_formats
 from lmssn_codegen.export.variables import VariableType
 from lmssn_codegen.ir.program import Program, Status
 from lmssn_codegen.rendering import render, resource
@@ -41,9 +42,7 @@ def write_bodies(compiled: Compiled, options: ExportOptions) -> Bodies:
         body = write_body(program, options.name, syntax, calibratable=options.calibratable, beside=bodies.get("step"))
         bodies[function] = body
         for table in body.calibration:
-            if table.name not in members:
-                node = next(i for i, each in enumerate(program.nodes) if each.value is table.values)
-                members[table.name] = Member(table.name, function, node)
+            members.setdefault(table.name, Member(table.name, function, table.node))
     return Bodies(bodies, tuple(members[table.name] for table in bodies["step"].calibration))
 
 
@@ -85,7 +84,7 @@ def source_files(
         "runnable": runnable,
         "known": _known_answers(program),
         "typical_inputs": typical_inputs,
-        "formats": lowered.formats,
+        "formats": signal_formats(program, bodies.by_function["step"]) if program.is_integer else (),
         "wide": lowered.layout.wide,
     }
     templates = {

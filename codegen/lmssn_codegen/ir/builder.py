@@ -1,13 +1,14 @@
 """Build a step program by doing arithmetic on `Value`s."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmssn_codegen.ir.operations import Op, result_size
-from lmssn_codegen.ir.program import Node, Port, Program, State, Status, Tuning, Width
+from lmssn_codegen.ir.operations import SOURCES, Op, result_size
+from lmssn_codegen.ir.program import Node, Port, Program, State, Status, Tuning, Type, Width
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Value:
         return self.builder.apply("multiply", self, other)
 
     def __truediv__(self, other: "Value") -> "Value":
-        """The divisor has to be positive; clamp it so that an integer export can prove that."""
+        """The divisor has to be positive. Integer code takes it as at least one LSB."""
         return self.builder.apply("divide", self, other)
 
     def __lt__(self, other: "Operand") -> "Value":
@@ -87,6 +88,10 @@ class Value:
         """Of values that are not positive."""
         return self.builder.apply("exp", self)
 
+    def sqrt(self) -> "Value":
+        """A negative value gives 0. In floats it is accurate from 2^-64 to 2^64."""
+        return self.builder.apply("sqrt", self)
+
     def apportion(self, moves: ArrayLike) -> "Value":
         """Divide wholes into parts. Share i, from 0 to 1, of part moves[i][0] becomes the new part moves[i][1]."""
         return self.builder.apply("apportion", self, 1.0, value=moves)
@@ -126,6 +131,7 @@ class Builder:
         self.input = Value(self, 0)
         self.section = ""
         self.settling_steps = 0
+        self._condition: int | None = None
         self._equations: dict[str, str] = {}
         self._states: dict[int, State] = {}
         self._flags: dict[int, int] = {}
@@ -157,13 +163,33 @@ class Builder:
         if equation:
             self._equations[section] = equation
 
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        """States that are updated inside keep their values unless the scalar condition holds, and the C skips the work.
+
+        Of the values from inside, only those that `update` and `observe` return may be used afterwards.
+        """
+        assert self._condition is None, "conditions do not nest"
+        self._condition = condition.node
+        yield
+        self._condition = None
+
+    def _check_visible(self, position: int) -> None:
+        node = self.nodes[position]
+        if node.condition not in (None, self._condition) and node.op != "stored":
+            raise ValueError(f"{node.name or node.op} exists only under its condition; keep it in a state")
+
     def apply(self, op: Op, *operands: Operand, value: ArrayLike = ()) -> Value:
         args = tuple((each if isinstance(each, Value) else self.constant(each)).node for each in operands)
         nodes = [self.nodes[arg] for arg in args]
         data = np.asarray(value)
         boolean = op in ("less", "either", "any", "invalid") or (op == "gather" and nodes[0].type == "bool")
         size = result_size(op, [node.size for node in nodes], data)
-        self.nodes.append(Node(op, args, size, "bool" if boolean else "real", data, section=self.section))
+        for arg in args:
+            self._check_visible(arg)
+        type: Type = "bool" if boolean else "real"
+        condition = None if op in SOURCES else self._condition
+        self.nodes.append(Node(op, args, size, type, data, section=self.section, condition=condition))
         return Value(self, len(self.nodes) - 1)
 
     def constant(self, values: ArrayLike, name: str = "", rows: Sequence[str] = (), units: Sequence[str] = ()) -> Value:
@@ -231,6 +257,11 @@ class Builder:
         return stored
 
     def flag(self, bit: Status, condition: Value) -> None:
+        """Set the bit while the scalar condition holds, or one that was given for it before."""
+        assert self._condition is None, "a flag is raised in every step"
+        self._check_visible(condition.node)
+        if bit in self._flags:
+            condition = Value(self, self._flags[bit]) | condition
         self._flags[int(bit)] = condition.node
 
     def finish(self, output: Value | None, ports: Sequence[Port], dt: float | None) -> Program:

@@ -5,11 +5,13 @@
 | input, state, constant | sources; `value` holds a constant, or a state's initial value | both |
 | gather(*vectors) | the elements `value` of the concatenated vectors | both |
 | affine(weights, offsets, x) | offsets + weights[:, 0] * x[0] + weights[:, 1] * x[1] + ..., in that order | both |
-| squares(weights, offsets, x) | per row, the sum over i of (weights[:, i] * x[i] + offsets[:, i])^2 | step |
+| squares(weights, offsets, x) | per row, the sum over i of (weights[:, i] * x[i] + offsets[:, i])^2 | both |
+| | in integer code, each term is shifted right by value[0] before it is squared | |
 | add, subtract, multiply, divide | element-wise; integer division truncates | both |
+| sqrt(x) | 0 for a negative x; rounded down in integers, and by a fixed iteration in floats | both |
 | absolute(x) | the larger of x and -x | both |
 | less(a, b), either(p, q), select(p, a, b) | comparison, logical or, choice | both |
-| clamp(x, low, high) | saturation to constants; NaN gives `low` | both |
+| clamp(x, low, high) | min(max(x, low), high), where NaN counts as `low` | both |
 | sum, max, any | reduce a vector from first element to last | both |
 | apportion(shares, one) | parts start as one; share i of part value[i, 0] moves to part value[i, 1] | both |
 | invalid(u) | not finite; in integer code, the most negative value | step, float |
@@ -17,7 +19,8 @@
 | within(x, low, high) | x, which is known to lie between the constants | step |
 | stored(x, state) | x in the format of that state | step |
 | rounded_output(y) | y rounded to the LSB of the outputs | step |
-| column(table) | table[:, value[0]] | machine |
+| kept(p, x, state) | select, as a state's next value: the C computes x only if p | machine |
+| column(table) | table[:, value[0]]; only stored programs have it | machine |
 | lookup(table, row) | table[row - value[1], value[0]] | integer |
 | interpolate(table, x) | linearly, rounded down, with table[i] at x = (i + value[1]) * 2^value[0] | integer |
 | canonical(x) | x with -0 replaced by +0 | float |
@@ -33,15 +36,20 @@ from lmssn_codegen.arrays import Array
 
 Source = Literal["input", "state", "constant"]
 Reduction = Literal["sum", "max", "any"]
-Unary = Literal["absolute", "invalid", "sigmoid", "tanh", "exp", "rounded_output", "canonical", "column"]
+Unary = Literal["absolute", "invalid", "sigmoid", "tanh", "exp", "sqrt", "rounded_output", "canonical", "column"]
 Arithmetic = Literal["add", "subtract", "multiply", "divide", "shift_right", "low_bits"]
 Binary = Literal["less", "either", "apportion", "stored", "lookup", "interpolate"]
-Ternary = Literal["affine", "squares", "select", "clamp", "within"]
+Ternary = Literal["affine", "squares", "select", "clamp", "within", "kept"]
 Op = Literal[Source, Reduction, Unary, Arithmetic, Binary, Ternary, "gather"]
 
 SOURCES: tuple[Op, ...] = get_args(Source)
 REDUCTIONS: tuple[Op, ...] = get_args(Reduction)
 MAPS: tuple[Op, ...] = ("affine", "squares")  # each row of a table acts on a whole vector
+
+# The float square root starts at 2^-32, takes each of these factors that keeps it too small, and ends with Newton steps.
+ROOT_START = 2.0**-32
+ROOT_FACTORS = (2.0**32, 2.0**16, 2.0**8, 2.0**4, 2.0**2, 2.0)
+ROOT_STEPS = 5
 
 _OPERAND_COUNTS = {
     op: count

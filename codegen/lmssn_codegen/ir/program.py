@@ -60,11 +60,17 @@ class Node:
     scale: Scale | None = None  # in integer code, of a named value and of a constant that has a real value
     tuning: Tuning | None = None
     label: str = ""  # what the C calls it if it has no name
+    condition: int | None = None  # a scalar boolean node; while it is false, nothing depends on this node's value
 
     def __post_init__(self) -> None:
         check_operands(self.op, len(self.args))
         if {len(self.rows), len(self.units)} - {0, self.size}:
             raise ValueError(f"{self.name or self.op} has {self.size} elements, and needs a row and a unit for each")
+
+    @property
+    def reads(self) -> tuple[int, ...]:
+        """Its operands and its condition."""
+        return self.args if self.condition is None else (*self.args, self.condition)
 
     def real(self, raw: Array) -> Array:
         """What raw values of it stand for."""
@@ -142,7 +148,8 @@ class Program:
 
     def past_inputs(self, step: "Program") -> int:
         """Of the initialiser of a step: how many of its inputs are past inputs. The others are past outputs."""
-        return len(self.inputs) - self.history * len(step.outputs)
+        outputs = {port.name for port in step.outputs}
+        return sum(port.name not in outputs for port in self.inputs)
 
     @property
     def output_nodes(self) -> list[int]:
@@ -167,16 +174,33 @@ class Program:
         lsb, offset = formats(self.outputs)
         return raw * lsb + offset
 
+    def readers(self) -> list[list[int]]:
+        """For each node, the nodes that have it as an operand."""
+        readers: list[list[int]] = [[] for _ in self.nodes]
+        for position, node in enumerate(self.nodes):
+            for arg in node.args:
+                readers[arg].append(position)
+        return readers
+
     def pruned(self) -> "Program":
         """Without the nodes that no result depends on."""
         live = {0, *self.results, *(state.node for state in self.states)}
         for position in reversed(range(len(self.nodes))):
             if position in live:
-                live.update(self.nodes[position].args)
-        moved = {old: new for new, old in enumerate(sorted(live))}
+                live.update(self.nodes[position].reads)
+        return self.arranged(sorted(live))
+
+    def arranged(self, order: Sequence[int]) -> "Program":
+        """With the nodes at these positions, in this order."""
+        moved = {old: new for new, old in enumerate(order)}
+
+        def relinked(node: Node) -> Node:
+            condition = None if node.condition is None else moved[node.condition]
+            return replace(node, args=tuple(moved[arg] for arg in node.args), condition=condition)
+
         return replace(
             self,
-            nodes=tuple(replace(self.nodes[i], args=tuple(moved[a] for a in self.nodes[i].args)) for i in moved),
+            nodes=tuple(relinked(self.nodes[position]) for position in order),
             states=tuple(replace(state, node=moved[state.node], next=moved[state.next]) for state in self.states),
             output=None if self.output is None else moved[self.output],
             flags=tuple((bit, moved[node]) for bit, node in self.flags),

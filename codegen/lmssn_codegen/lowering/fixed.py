@@ -1,38 +1,63 @@
 """Lowering to integers. Inputs, states and outputs get formats from their ranges; all else from interval analysis."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from lmssn_codegen.ir.operations import SOURCES
-from lmssn_codegen.ir.program import Node, State, Type, formats
-from lmssn_codegen.lowering.fixed_arithmetic import Fixed, power_above
+from lmssn_codegen.arrays import Array
+from lmssn_codegen.ir.operations import MAPS, SOURCES, Op
+from lmssn_codegen.ir.program import Node, Program, Scale, State, Type, formats
+from lmssn_codegen.lowering.fixed_arithmetic import Decisions, Fixed, power_above
 from lmssn_codegen.lowering.fixed_functions import FixedFunctions
 from lmssn_codegen.lowering.intervals import Interval, exact
+from lmssn_codegen.lowering.rounding import compensated
+
+
+def _factors(step: Program) -> set[int]:
+    """The nodes that are only ever multiplied. Rounding those at once lets whole vectors be stored as words."""
+    summed = set(step.results)
+    for position, node in reversed(list(enumerate(step.nodes))):
+        by_constant = any(step.nodes[arg].op == "constant" for arg in node.args[:2])
+        changes_format_only = node.op == "gather" or (node.op in ("add", "subtract", "multiply") and by_constant)
+        if changes_format_only:
+            summed.update(node.args if position in summed else ())
+        elif node.op not in ("multiply", "apportion", *MAPS):
+            summed.update(node.args)
+    return set(range(len(step.nodes))) - summed
 
 
 class FixedLowering(FixedFunctions):
-    @cached_property
-    def _factors(self) -> set[int]:
-        """Step nodes that are only ever multiplied. Rounding those at once lets whole vectors be stored as words."""
-        summed = set(self.step.results)
-        for position, node in reversed(list(enumerate(self.step.nodes))):
-            viewed = node.op == "gather" or any(self.step.nodes[arg].op == "constant" for arg in node.args[:2])
-            if node.op in ("gather", "add", "subtract", "multiply") and viewed:
-                summed.update(node.args if position in summed else ())
-            elif node.op not in ("multiply", "affine", "squares", "apportion"):
-                summed.update(node.args)
-        return set(range(len(self.step.nodes))) - summed
+    def __init__(
+        self,
+        step: Program,
+        dtype: Type,
+        *,
+        wide: Collection[int] = (),
+        operands: Mapping[int, Array] | None = None,
+        calibratable: bool = False,
+        replay: Decisions | None = None,
+    ) -> None:
+        """With typical `operands` (samples, columns) of each affine map, it takes more care at no cost in time.
+
+        Weights are then rounded so that their errors cancel, and functions get finer tables.
+        """
+        super().__init__(step, dtype, wide=wide, calibratable=calibratable, replay=replay)
+        self.fine_tables = bool(self.decide(operands is not None))
+        self._operands = operands or {}
+        self._factors = _factors(step)
+        self._readers = step.readers()
 
     def lower(self, node: Node, operands: list[Fixed]) -> Fixed:
         if node.op in ("either", "any"):
             return self._boolean(node.op, *map(self.node_of, operands))
+        thresholds = {"less": (0, 1), "clamp": (1, 2), "within": (1, 2)}.get(node.op, ())
+        operands = [self.variable(x) if x.tuning and i not in thresholds else x for i, x in enumerate(operands)]
         x = super().lower(node, operands)
-        computed = node.op not in (*SOURCES, "gather") and node.type != "bool" and x.node is not None
+        computed = node.op not in (*SOURCES, "gather", "stored") and node.type != "bool" and x.node is not None
         return self.narrowed(x) if computed and self.position in self._factors else x
 
-    def _boolean(self, op: str, *args: int) -> Fixed:
+    def _boolean(self, op: Op, *args: int) -> Fixed:
         node = self.emit(op, *args, type="bool")
         return Fixed.of(node, 1, 0, self.nodes[node].size)
 
@@ -40,7 +65,8 @@ class FixedLowering(FixedFunctions):
         return Fixed(self.emit("input", type=self.dtype, name="u"), *formats(self.step.inputs))
 
     def constant(self) -> Fixed:
-        return Fixed(None, np.zeros(self.current.size), self.current.value, self.current.name)
+        source = self.current if self.spare else replace(self.current, tuning=None)
+        return Fixed(None, np.zeros(source.size), source.value, source.name, source)
 
     def literal(self, value: float) -> Fixed:
         return Fixed.of(None, 0, value, 1)
@@ -51,21 +77,30 @@ class FixedLowering(FixedFunctions):
         if state.inputs:
             type: Type = self.dtype
             lsb, offset = (values[list(state.inputs)] for values in formats(self.step.inputs))
-        elif state.width != "double word":
-            type, offset = self.dtype, np.zeros(self.current.size)
-            exponent = power_above(np.abs(state.limits).max(axis=0)) - (np.iinfo(type).bits - 1)
-            lsb = 2.0 ** (exponent * (state.width == "word"))
         else:
-            type = "int32" if self.word == 16 else "int64"
-            lsb = 2.0 ** self.decide(power_above(np.abs(state.limits).max(axis=0)) - (2 * self.word - 4))
-            offset = np.zeros(len(lsb))
+            bits = np.iinfo(self.dtype).bits
+            exponent = power_above(np.abs(state.limits).max(axis=0))
+            offset = np.zeros(self.current.size)
+            type = self.dtype
+            if state.width == "whole":
+                lsb = np.ones(self.current.size)
+            elif state.width == "word":
+                lsb = 2.0 ** self.decide(exponent - (bits - 1))
+            else:
+                type = "int32" if bits == 16 else "int64"
+                lsb = 2.0 ** self.decide(exponent - (2 * bits - 4))
         largest = 2 ** min(np.iinfo(type).bits - 1, 62) - 1
         initial = exact(np.rint((self.current.value - offset) / lsb).clip(-largest, largest))
-        return Fixed(self.emit("state", value=initial, name=self.current.name, type=type), lsb, offset)
+        node = self.emit("state", value=initial, name=self.current.name, type=type)
+        self.nodes[node] = replace(self.nodes[node], scale=Scale(lsb, offset))
+        return Fixed(node, lsb, offset)
 
     def stored(self, x: Fixed, state: Fixed) -> Fixed:
-        info = np.iinfo(self.nodes[self.node_of(state)].type)
-        return self.converted(x, state.lsb, state.offset, int(info.min), int(info.max))
+        type = self.nodes[self.node_of(state)].type
+        x = self.converted(x, state.lsb, state.offset, int(np.iinfo(type).min), int(np.iinfo(type).max))
+        if self.condition is None:
+            return x
+        return replace(state, node=self.emit("kept", self.condition, self.node_of(x), self.node_of(state), type=type))
 
     def store(self, state: State) -> State:
         held = self.lowered[state.node]
@@ -82,49 +117,55 @@ class FixedLowering(FixedFunctions):
         return self.node_of(self.converted(y, *formats(self.step.outputs), -largest, largest))
 
     def gather(self, *vectors: Fixed) -> Fixed:
-        index, parts = self.current.value, [self.variable(x) for x in vectors]
-        node = self.emit(
-            "gather", *map(self.node_of, parts), value=index, type="bool" if self.current.type == "bool" else None
-        )
+        index = self.current.value
+        parts = [self.variable(x) for x in vectors]
+        type: Type | None = "bool" if self.current.type == "bool" else None
+        node = self.emit("gather", *map(self.node_of, parts), value=index, type=type)
         return Fixed(node, np.hstack([x.lsb for x in parts])[index], np.hstack([x.offset for x in parts])[index])
 
     def affine(self, weights: Fixed, offsets: Fixed, x: Fixed) -> Fixed:
         """Each row gets the finest LSB at which its weights fit a word and its sum a double word."""
         x = self._as_operand(self.variable(x))
-        matrix, offset = weights.offset * x.lsb, offsets.offset + weights.offset @ x.offset
+        matrix = weights.offset * x.lsb
+        offset = offsets.offset + weights.offset @ x.offset
+        samples = self._operands.get(self.position)
+        slack = 1 if samples is None else 4  # by how many half LSBs the rounding may move a weight
         reach = np.abs(matrix) @ self.magnitude(x) + np.abs(offset)
         exponent = np.maximum(
-            power_above(reach * (1.001 + len(x.lsb) * 2.0**-self.word) + 1e-30) - (2 * self.word - 1),
-            power_above(np.abs(matrix).max(axis=1) * 1.0001 + 1e-30) - (self.word - 1),
+            power_above(reach * (1.001 + slack * len(x.lsb) * 2.0**-self.word) + 1e-30) - (2 * self.word - 1),
+            power_above(np.abs(matrix).max(axis=1) * (1 + slack * 1e-4) + 1e-30) - (self.word - 1),
         )
-        readers = [each.op for each in self.step.nodes if self.position in each.args]
-        if readers in (["sigmoid"], ["tanh"]) and np.ptp(exponent) <= 2:  # one shift for all saves a table
-            exponent[:] = exponent.max()
+        readers = [self.step.nodes[reader].op for reader in self._readers[self.position]]
+        if readers in (["sigmoid"], ["tanh"]) and np.ptp(exponent) <= 2 and samples is None:
+            exponent[:] = exponent.max()  # one shift for all saves a table
         if self.spare:  # after retraining, a small row may be as large as its neighbours
             exponent = np.maximum(exponent, exponent.max() - 1)
         lsb = 2.0 ** self.decide(exponent + self.spare)
-        constants = self.integers(matrix / lsb[:, None], weights.name), self.offsets(offset / lsb, offsets.name)
-        node = self.emit("affine", *constants, self.node_of(x))
+        matrix, offset = matrix / lsb[:, None], offset / lsb
+        if samples is not None:
+            matrix, offset = compensated(matrix, offset, (samples - x.offset) / x.lsb)
+        node = self.emit("affine", self._table(matrix, weights), self.offsets(offset, offsets.name), self.node_of(x))
         if self.position in self._factors or len(readers) == 1:
             self.read_once.add(node)
         return Fixed.of(node, lsb, 0, len(lsb))
 
     def squares(self, weights: Fixed, offsets: Fixed, x: Fixed) -> Fixed:
         """The terms of a row share an LSB, so that their squares add up without a shift."""
-        x, bits = self._as_operand(self.variable(x)), self.word - 1
-        matrix, offset = weights.offset * x.lsb, offsets.offset + weights.offset * x.offset
+        x = self._as_operand(self.variable(x))
+        bits = self.word - 1
+        matrix = weights.offset * x.lsb
+        offset = offsets.offset + weights.offset * x.offset
         reach = np.linalg.norm(np.abs(matrix) * self.magnitude(x) + np.abs(offset), axis=1, keepdims=True)
         lsb = 2.0 ** self.decide(power_above(reach + 1e-30) - bits + self.spare)
-        scaled = self.integers(matrix / lsb * 2**bits, weights.name)
-        starts, squares = self.offsets((offset / lsb + 0.5) * 2**bits, offsets.name), list[int]()
-        for i in range(len(x.lsb)):
-            element = self.emit("gather", self.node_of(x), value=[i])
-            product = self.emit("multiply", self.emit("column", scaled, value=[i]), element)
-            term = self.emit("add", product, self.emit("column", starts, value=[i]))
-            term = self.emit("shift_right", term, self.integers(bits))
-            square = self.emit("multiply", term, term)
-            squares.append(self.emit("add", squares[-1], square) if squares else square)
-        return Fixed.of(squares[-1], lsb[:, 0] ** 2, 0, len(lsb))
+        table = self._table(matrix / lsb * 2**bits, weights)
+        starts = self.offsets((offset / lsb + 0.5) * 2**bits, offsets.name)
+        node = self.emit("squares", table, starts, self.node_of(x), value=[bits], type=self.double_word)
+        return Fixed.of(node, lsb[:, 0] ** 2, 0, len(lsb))
+
+    def _table(self, matrix: Array, weights: Fixed) -> int:
+        position = self.integers(matrix, weights.name)
+        self.nodes[position] = replace(self.nodes[position], rows=weights.source.rows if weights.source else ())
+        return position
 
     def _as_operand(self, x: Fixed) -> Fixed:
         """Spend the word on the range in use, wherever the user's signal list has put that."""
@@ -132,9 +173,11 @@ class FixedLowering(FixedFunctions):
         low, high = (end.astype(float) for end in self.intervals[node])
         centre = self.decide(np.where(np.abs(low + high) > 2 * (high - low), np.rint((low + high) / 2), 0))
         if centre.any():
-            x = Fixed(self.emit("subtract", node, self.integers(centre)), x.lsb, x.offset + centre * x.lsb)
+            node = self.emit("subtract", node, self.integers(centre), role="centred")
+            x = Fixed(node, x.lsb, x.offset + centre * x.lsb)
         x = self.narrowed(x, fill=True)
-        self.name(self.node_of(x), self.step.nodes[self.current.args[2]].name)
+        operand = self.step.nodes[self.current.args[2]]
+        self.name(x, operand.name, operand.rows)
         return x
 
     def add(self, a: Fixed, b: Fixed) -> Fixed:
@@ -151,7 +194,7 @@ class FixedLowering(FixedFunctions):
             return difference if b.node is None else self.binary(difference)
         return self._combined("subtract", a, b)
 
-    def _combined(self, op: str, a: Fixed, b: Fixed) -> Fixed:
+    def _combined(self, op: Op, a: Fixed, b: Fixed) -> Fixed:
         size = max(len(a.lsb), len(b.lsb))
         a, b = self.aligned([self.binary(a), self.binary(b)])
         offset = a.offset + b.offset if op == "add" else a.offset - b.offset
@@ -181,16 +224,25 @@ class FixedLowering(FixedFunctions):
         return self.narrowed(self._plain(x))
 
     def divide(self, a: Fixed, b: Fixed) -> Fixed:
-        a, b = self._plain(a), self._factor(b)
+        a = self._plain(a)
+        b = self.saturated(self._factor(b), 1, 2 ** (self.word - 1))
         a = self.shifted(a, self.decide(power_above(self.magnitude(a)) - (2 * self.word - 2)))
         node = self.emit("divide", self.node_of(a), self.node_of(b))
         return Fixed.of(node, a.lsb / b.lsb, 0, self.nodes[node].size)
 
+    def sqrt(self, x: Fixed) -> Fixed:
+        """The operand fills a double word, at an LSB with an even exponent."""
+        x = self._plain(x)
+        bits = power_above(self.magnitude(x)) - (2 * self.word - 2)
+        bits += (power_above(x.lsb) - 1 + bits) % 2
+        x = self.shifted(x, self.decide(bits), rounding=False)
+        return Fixed.of(self.emit("sqrt", self.node_of(x)), np.sqrt(x.lsb), 0, len(x.lsb))
+
     def apportion(self, shares: Fixed, _: Fixed) -> Fixed:
-        one, size = 1 << (self.word - 2), len(shares.lsb)
+        one = 1 << (self.word - 2)
+        size = len(shares.lsb)
         shares = self.converted(shares, np.full(size, 1 / one), np.zeros(size), 0, one)
-        self.name(self.node_of(shares), "bounded_share")
-        whole = self.emit("constant", value=[one], type="int32" if self.word == 16 else "int64")
+        whole = self.emit("constant", value=[one], type=self.double_word)
         node = self.emit("apportion", self.node_of(shares), whole, value=self.current.value)
         return Fixed.of(node, 1 / one, 0, self.current.size)
 
@@ -221,7 +273,8 @@ class FixedLowering(FixedFunctions):
 
     def select(self, condition: Fixed, a: Fixed, b: Fixed) -> Fixed:
         a, b = self._alike(a, b)
-        node = self.emit("select", *map(self.node_of, (condition, a, b)))
+        choices = (self.shown(self.node_of(x), x.lsb, x.offset) for x in (a, b))
+        node = self.emit("select", self.node_of(condition), *choices)
         return Fixed.of(node, a.lsb, a.offset, self.nodes[node].size)
 
     def _alike(self, a: Fixed, b: Fixed) -> list[Fixed]:
@@ -230,21 +283,34 @@ class FixedLowering(FixedFunctions):
 
     def clamp(self, x: Fixed, low: Fixed, high: Fixed) -> Fixed:
         x = self._ordered(x, self.current.size)
+        if low.tuning or high.tuning:
+            for end in (low, high):
+                x = self.reaching(x, _extremes(end)[0])
+                x = self.reaching(x, _extremes(end)[1])
+            return replace(
+                x, node=self.emit("clamp", self.node_of(x), self._threshold(low, x), self._threshold(high, x))
+            )
         lowest, highest = np.array(self.intervals[self.node_of(x)], float) * x.lsb + x.offset
+        idle = ((low.offset - x.lsb / 2 < lowest) & (high.offset + x.lsb / 2 > highest)).all()
+        if not (self.spare and low.name) and self.decide(bool(idle)):
+            return x
         if self.decide(bool(((low.offset > highest) | (high.offset < lowest)).any())):
             # An element that always saturates takes a value that its format may not hold.
             x = self.reaching(x, lowest.clip(low.offset, high.offset))
-            x = replace(x, node=self.emit("add", self.node_of(x), self.integers(0), type="int64"))
+            x = replace(x, node=self.emit("add", self.node_of(x), self.integers(0), type="int64", role="widened"))
         source = self.node_of(x)
-        node = self.emit(
-            "clamp", source, self._threshold(low, x), self._threshold(high, x), type=self.nodes[source].type
-        )
+        limits = self._threshold(low, x), self._threshold(high, x)
+        node = self.emit("clamp", source, *limits, type=self.nodes[source].type)
         if low.name:
-            (floor, ceiling), room = self.intervals[source], self.leave_room(node, self.intervals[node])
+            floor, ceiling = self.intervals[source]
+            room = self.leave_room(node, self.intervals[node])
             self.intervals[node] = Interval(np.maximum(room.low, floor), np.minimum(room.high, ceiling))
         return replace(x, node=node)
 
     def within(self, x: Fixed, low: Fixed, high: Fixed) -> Fixed:
+        if low.tuning or high.tuning:
+            low = Fixed(None, low.lsb, _extremes(low)[0], f"{low.name}_least")
+            high = Fixed(None, high.lsb, _extremes(high)[1], f"{high.name}_most")
         used = (high.offset - low.offset) / np.abs(x.lsb) / (2 * self.magnitude(x))
         return self.clamp(x, low, high) if self.decide(bool(used.min() < 0.4)) else x
 
@@ -254,6 +320,21 @@ class FixedLowering(FixedFunctions):
 
     def _threshold(self, constant: Fixed, x: Fixed) -> int:
         """A constant in the format of x. It rounds as inputs do, so one that equals its threshold does not pass it."""
-        info = np.iinfo(self.nodes[self.node_of(x)].type)
-        raw = exact(np.rint(((constant.offset - x.offset) / x.lsb).clip(-1e19, 1e19))).clip(info.min, info.max)
-        return self.emit("constant", value=raw, name=constant.name, type=self.nodes[self.node_of(x)].type)
+        if constant.tuning:
+            same_size = len(constant.lsb) == len(x.lsb)
+            tuned = self.tuned(constant, x.lsb, x.offset) if same_size else self.variable(constant)
+            if self.decide(np.array_equal((tuned.lsb, tuned.offset), (x.lsb, x.offset))):
+                return self.node_of(tuned)
+            largest = int(np.iinfo(self.double_word).max)
+            return self.node_of(self.converted(self._spread(tuned, len(x.lsb)), x.lsb, x.offset, -largest, largest))
+        type = self.nodes[self.node_of(x)].type
+        raw = exact(np.rint(((constant.offset - x.offset) / x.lsb).clip(-1e19, 1e19)))
+        node = self.emit(
+            "constant", value=raw.clip(np.iinfo(type).min, np.iinfo(type).max), name=constant.name, type=type
+        )
+        return self.shown(node, x.lsb, x.offset, constant.source)
+
+
+def _extremes(constant: Fixed) -> Array:
+    """The least and the most that it can be."""
+    return constant.tuning.limits if constant.tuning else np.array([constant.offset, constant.offset])

@@ -1,6 +1,7 @@
 """Sigmoid, tanh and exp in integers: an interpolated table for 16 bits, piecewise polynomials for 32."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,13 +11,18 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.lowering.fixed_arithmetic import Fixed, FixedArithmetic, power_above
 
 # The first and last argument and the step, a power of two. Outside, the function is constant within the precision.
-_TABLES = {"sigmoid": (-10, 10, 1 / 8), "exp": (-10, 0, 1 / 16)}
+# A range of a whole power of two lets Arm cores saturate in one instruction.
+_TABLES = {"sigmoid": (-16, 16, 1 / 8), "exp": (-10, 0, 1 / 16)}
+_FINE_TABLES = {"sigmoid": (-16, 16, 1 / 32), "exp": (-11, 0, 1 / 64)}
 _PIECES = {"sigmoid": (-16, 16, 1 / 2), "exp": (-16, 0, 1 / 2)}
-_DEGREE = 4
+_POWERS = ("constant", "linear", "quadratic", "cubic", "quartic")
+_DEGREE = len(_POWERS) - 1
 _TABLE_LSB = 2.0**-14
 
 
 class FixedFunctions(FixedArithmetic, ABC):
+    fine_tables: bool
+
     @abstractmethod
     def add(self, a: Fixed, b: Fixed) -> Fixed: ...
     @abstractmethod
@@ -29,30 +35,41 @@ class FixedFunctions(FixedArithmetic, ABC):
         return self._interpolated("exp", x) if self.word == 16 else self._piecewise("exp", x)
 
     def tanh(self, x: Fixed) -> Fixed:
-        two, minus_one = Fixed.of(None, 0, 2, 1), Fixed.of(None, 0, -1, 1)
+        two = Fixed.of(None, 0, 2, 1)
+        minus_one = Fixed.of(None, 0, -1, 1)
         return self.add(self.multiply(self.sigmoid(self.multiply(x, two)), two), minus_one)
 
     def _on_grid(self, x: Fixed, low: float, high: float, step: float) -> tuple[int, int, int]:
         """The node of x in units of step / 2^bits, from low to just below high; those bits; and low in steps."""
-        bits, size = self.word - 5, len(x.lsb)
+        bits = self.word - 5
+        size = len(x.lsb)
         first, last = round(low / step), round(high / step)
         lsb = np.full(size, step / 2**bits)
         x = self.converted(x, lsb, np.zeros(size), first << bits, (last << bits) - 1, rounding=False)
         return self.node_of(x), bits, first
 
     def _interpolated(self, function: str, x: Fixed) -> Fixed:
-        position, bits, first = self._on_grid(x, *_TABLES[function])
-        node = self.emit("interpolate", self.integers(_samples(function) / _TABLE_LSB), position, value=[bits, first])
-        return Fixed.of(node, _TABLE_LSB, 0, len(x.lsb))
+        grid = (_FINE_TABLES if self.fine_tables else _TABLES)[function]
+        position, bits, first = self._on_grid(x, *grid)
+        table = self._labelled(_samples(function, *grid) / _TABLE_LSB, f"{function}_table")
+        return Fixed.of(self.emit("interpolate", table, position, value=[bits, first]), _TABLE_LSB, 0, len(x.lsb))
+
+    def _labelled(self, values: Array, label: str) -> int:
+        position = self.integers(values)
+        self.nodes[position] = replace(self.nodes[position], label=label)
+        return position
 
     def _piecewise(self, function: str, x: Fixed) -> Fixed:
-        (position, bits, first), size = self._on_grid(x, *_PIECES[function]), len(x.lsb)
-        row, low_bits = (self.emit(op, position, self.integers(bits)) for op in ("shift_right", "low_bits"))
+        size = len(x.lsb)
+        position, bits, first = self._on_grid(x, *_PIECES[function])
+        row = self.emit("shift_right", position, self.integers(bits), role="piece")
+        fraction = Fixed.of(self.emit("low_bits", position, self.integers(bits), role="fraction"), 2.0**-bits, 0, size)
         lsb = 2.0 ** (power_above(np.abs(_polynomials(function)).max(axis=0) * 1.001) - (self.word - 1))
-        table, fraction = self.integers(_polynomials(function) / lsb), Fixed.of(low_bits, 2.0**-bits, 0, size)
+        table = self._labelled(_polynomials(function) / lsb, f"{function}_polynomials")
 
         def coefficient(power: int) -> Fixed:
-            return Fixed.of(self.emit("lookup", table, row, value=[power, first]), lsb[power], 0, size)
+            node = self.emit("lookup", table, row, value=[power, first], role=f"{_POWERS[power]}_term")
+            return Fixed.of(node, lsb[power], 0, size)
 
         value = coefficient(_DEGREE)
         for power in reversed(range(_DEGREE)):
@@ -64,11 +81,11 @@ def _exact(function: str, x: Array) -> Array:
     return np.exp(x) if function == "exp" else 1 / (1 + np.exp(-x))
 
 
-def _samples(function: str) -> Array:
-    """Moved off the curve, so that the chords between them are right on average."""
-    low, high, step = _TABLES[function]
+def _samples(function: str, low: float, high: float, step: float) -> Array:
+    """Moved off the curve, so that the chords between them are right on average, although they are rounded down."""
     values = _exact(function, np.arange(low, high + step / 2, step))
-    return np.concatenate([[0], values[1:-1] - np.diff(values, 2) / 12, [1]])
+    rounded_down = np.minimum(np.diff(values)[1:], _TABLE_LSB) / 2
+    return np.concatenate([[0], values[1:-1] - np.diff(values, 2) / 12 + rounded_down, [1]])
 
 
 @cache

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lmssn_codegen.errors import CheckError
+from lmssn_codegen.ir.operations import Op
 from lmssn_codegen.ir.program import Node, Program, State, Type
 from lmssn_codegen.lowering.base import Lowering
 
@@ -27,74 +27,82 @@ _PADE = {"float32": _Pade(3, 3, 17), "float64": _Pade(7, 4, 38)}
 class FloatLowering(Lowering[int]):
     def __init__(self, step: Program, dtype: Type) -> None:
         super().__init__(step)
-        self.dtype, self._pade = dtype, _PADE[dtype]
+        self.dtype = dtype
+        self._pade = _PADE[dtype]
 
     def lower(self, node: Node, operands: list[int]) -> int:
-        if node.op in ("sigmoid", "tanh", "exp", "squares", "stored", "within"):
+        if node.op in ("sigmoid", "tanh", "exp", "stored", "within", "rounded_output"):
             return super().lower(node, operands)
         if node.op in ("constant", "state"):
-            return self._constant(node.value, node.name, node.op)
-        return self.append(
-            node.op, tuple(operands), "bool" if node.type == "bool" else self.dtype, node.value, node.name
-        )
+            position = self._constant(node.value, node.name, node.op)
+            self.nodes[position] = replace(self.nodes[position], tuning=node.tuning)
+            return position
+        type = "bool" if node.type == "bool" else self.dtype
+        return self.append(node.op, tuple(operands), type, node.value, "u" if node.op == "input" else "")
 
-    def _constant(self, values: ArrayLike, name: str = "", op: str = "constant") -> int:
+    def _constant(self, values: ArrayLike, name: str = "", op: Op = "constant") -> int:
         if np.abs(values).max() > np.finfo(self.dtype).max:
             raise CheckError(f"{name or 'a constant'} of the model is too large for {self.dtype}")
-        return self.append(op, (), self.dtype, np.array(values, self.dtype, ndmin=1).astype(float) + 0.0, name)
+        without_negative_zero = np.array(values, self.dtype, ndmin=1).astype(float) + 0.0
+        return self.append(op, (), self.dtype, without_negative_zero, name)
 
-    def _apply(self, op: str, *args: int) -> int:
-        return self.append(op, args, self.dtype)
+    def _apply(self, op: Op, *args: int, role: str = "") -> int:
+        return self.append(op, args, self.dtype, role=role)
 
-    def squares(self, weights: int, offsets: int, x: int) -> int:
-        def distance(i: int) -> int:
-            weight, offset = (self.append("column", (table,), self.dtype, [i]) for table in (weights, offsets))
-            return self._apply(
-                "add", offset, self._apply("multiply", weight, self.append("gather", (x,), self.dtype, [i]))
-            )
-
-        distances = map(distance, range(self.nodes[x].size))
-        return reduce(partial(self._apply, "add"), (self._apply("multiply", each, each) for each in distances))
-
-    def stored(self, x: int, _: int) -> int:
-        return self._canonical(x) if self.state_at(self.current.args[1]).is_signed else x
+    def stored(self, x: int, state: int) -> int:
+        if self.state_at(self.current.args[1]).is_signed:
+            x = self._canonical(x)
+        return x if self.condition is None else self._apply("kept", self.condition, x, state)
 
     def within(self, x: int, *_: int) -> int:
         return x
 
+    def rounded_output(self, y: int) -> int:
+        return y
+
     def exp(self, x: int) -> int:
         floor = self._constant(-self._pade.reach)
-        floored = self._apply("select", self.append("less", (floor, x), "bool"), x, floor)
-        return self._powered(self._apply("divide", *self._fraction(floored, 1)))
+        floored = self._apply(
+            "select", self.append("less", (floor, x), "bool", role="counts"), x, floor, role="floored"
+        )
+        return self._powered(self._apply("divide", *self._fraction(floored, 1), role="ratio"), "")
 
     def sigmoid(self, x: int) -> int:
-        up, down = map(self._powered, self._fraction(self._within(x, self._pade.reach), 1))
-        return self._apply("divide", up, self._apply("add", up, down))
+        up, down = self._exponential(x, 1)
+        return self._apply("divide", up, self._apply("add", up, down, role="divisor"))
 
     def tanh(self, x: int) -> int:
-        up, down = map(self._powered, self._fraction(self._within(x, self._pade.reach / 2), 2))
-        return self._apply("divide", self._apply("subtract", up, down), self._apply("add", up, down))
+        up, down = self._exponential(x, 2)
+        difference = self._apply("subtract", up, down, role="dividend")
+        return self._apply("divide", difference, self._apply("add", up, down, role="divisor"))
 
-    def _within(self, x: int, reach: float) -> int:
-        return self._apply("clamp", x, self._constant(-reach), self._constant(reach))
+    def _exponential(self, x: int, factor: float) -> tuple[int, int]:
+        """A numerator and a denominator of exp(factor * x)."""
+        reach = self._pade.reach / factor
+        limited = self._apply("clamp", x, self._constant(-reach), self._constant(reach), role="limited")
+        up, down = self._fraction(limited, factor)
+        return self._powered(up, "exp_numerator"), self._powered(down, "exp_denominator")
 
     def _fraction(self, x: int, factor: float) -> tuple[int, int]:
         """The numerator and the denominator of exp(factor * x), before the squarings."""
-        n, scale = self._pade.degree, factor / 2**self._pade.squarings
+        n = self._pade.degree
+        scale = factor / 2**self._pade.squarings
         coefficients = [math.comb(n, k) / math.perm(2 * n, k) * scale**k for k in range(n + 1)]
-        square = self._apply("multiply", x, x)
+        square = self._apply("multiply", x, x, role="squared")
 
-        def horner(values: list[float]) -> int:
+        def horner(values: list[float], role: str) -> int:
             if len(values) == 1:
                 return self._constant(values[0])
-            return self._apply("add", self._constant(values[0]), self._apply("multiply", horner(values[1:]), square))
+            higher = self._apply("multiply", horner(values[1:], f"higher_{role}"), square, role=role)
+            return self._apply("add", self._constant(values[0]), higher, role=role)
 
-        even, odd = horner(coefficients[::2]), self._apply("multiply", horner(coefficients[1::2]), x)
-        return self._apply("add", even, odd), self._apply("subtract", even, odd)
+        even = horner(coefficients[::2], "even_terms")
+        odd = self._apply("multiply", horner(coefficients[1::2], "odd_factor"), x, role="odd_terms")
+        return self._apply("add", even, odd, role="rising"), self._apply("subtract", even, odd, role="falling")
 
-    def _powered(self, x: int) -> int:
+    def _powered(self, x: int, role: str) -> int:
         for _ in range(self._pade.squarings):
-            x = self._apply("multiply", x, x)
+            x = self._apply("multiply", x, x, role=role)
         return x
 
     def node_of(self, number: int) -> int:
@@ -108,10 +116,12 @@ class FloatLowering(Lowering[int]):
 
     def _canonical(self, position: int) -> int:
         """ONNX Runtime can lose the sign of a zero. It affects no other value, so results simply do without it."""
-        return position if self._is_canonical(position) else self.append("canonical", (position,), self.dtype)
+        return position if self._is_canonical(position) else self._apply("canonical", position, role="canonical")
 
     def _is_canonical(self, position: int) -> bool:
         node = self.nodes[position]
         if node.op in ("gather", "clamp"):
             return all(map(self._is_canonical, node.args))
-        return node.op in ("state", "constant", "canonical")
+        if node.op in ("select", "kept"):
+            return all(map(self._is_canonical, node.args[1:]))
+        return node.op in ("state", "constant", "canonical", "absolute") and node.tuning is None

@@ -1,5 +1,6 @@
 """Interval analysis of an integer program, in Python's unbounded integers, and the proof that nothing overflows."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import CheckError
+from lmssn_codegen.ir.operations import MAPS
 from lmssn_codegen.ir.program import Node, Program, Type, widest
 
 
@@ -24,7 +26,10 @@ class Interval(NamedTuple):
 
 
 def exact(values: ArrayLike) -> Array:
-    return np.vectorize(int, otypes=[object])(values)
+    array = np.asarray(values)
+    if array.dtype != object and np.abs(array).max(initial=0) < 2**62:
+        return array.astype(np.int64).astype(object)
+    return np.vectorize(int, otypes=[object])(array)
 
 
 def bounds(node: Node, operands: Sequence[Interval]) -> Interval:
@@ -41,6 +46,8 @@ def _bounds(node: Node, operands: Sequence[Interval]) -> tuple[ArrayLike, ArrayL
     match operation:
         case ["input" | "state"]:
             return int(np.iinfo(node.type).min), int(np.iinfo(node.type).max)
+        case ["constant"] if node.tuning:
+            return _hull([exact(node.value), *exact(node.tuning.limits)])
         case ["constant"]:
             return exact(node.value), exact(node.value)
         case "gather", *_:
@@ -64,10 +71,16 @@ def _bounds(node: Node, operands: Sequence[Interval]) -> tuple[ArrayLike, ArrayL
             return 0, (1 << n.low) - 1
         case "absolute", a:
             return 0, a.magnitude
-        case "select", _, a, b:
+        case "sqrt", a:
+            low, high = (np.array([math.isqrt(max(each, 0)) for each in end], object) for end in a)
+            return low, high
+        case "select" | "kept", _, a, b:
             return _hull([*a, *b])
         case "clamp", a, low, high:
-            return _hull([np.minimum(np.maximum(end, low.low), high.high) for end in a])
+            lowest, highest = (
+                np.minimum(np.maximum(x, floor), top) for x, floor, top in zip(a, low, high, strict=True)
+            )
+            return lowest, highest
         case "lookup", table, _:
             column = table.low[:, node.value[0]]
             return column.min(), column.max()
@@ -82,7 +95,16 @@ def _bounds(node: Node, operands: Sequence[Interval]) -> tuple[ArrayLike, ArrayL
         case "affine", weights, offsets, x:
             low, high = _hull([weights.low * x.low, weights.low * x.high, np.zeros((), object)])
             return offsets.low + low.sum(axis=1), offsets.high + high.sum(axis=1)
+        case "squares", weights, offsets, x:
+            terms = Interval(*(end >> int(node.value[0]) for end in _terms(weights, offsets, x)))
+            return 0, (terms.magnitude**2).sum(axis=1)
     raise NotImplementedError(node.op)
+
+
+def _terms(weights: Interval, offsets: Interval, x: Interval) -> Interval:
+    """Of a sum of squares, before they are shifted."""
+    low, high = _hull([weights.low * x.low, weights.low * x.high])
+    return Interval(low + offsets.low, high + offsets.high)
 
 
 def _hull(corners: Sequence[Array]) -> tuple[Array, Array]:
@@ -98,8 +120,9 @@ def prove(program: Program) -> list[Interval]:
         intervals.append(bounds(node, operands))
         arithmetic = widest(["int32", node.type, *(program.nodes[arg].type for arg in node.args)])
         safe = node.type == "bool" or intervals[-1].fits(node.type)
-        if node.op == "affine":
+        if node.op in MAPS:
             safe &= (operands[0].magnitude * operands[2].magnitude).max() <= np.iinfo(arithmetic).max
+            safe &= node.op == "affine" or _terms(*operands).fits(arithmetic)
         elif node.op == "apportion":
             shares, one = operands[0], operands[1].high[0]
             safe &= shares.low.min() >= 0 and shares.high.max() <= one and one * one <= np.iinfo(arithmetic).max
@@ -124,4 +147,4 @@ def prove(program: Program) -> list[Interval]:
 
 
 def describe(node: Node) -> str:
-    return f"'{node.name or node.op}' ({node.section})"
+    return f"'{node.name or node.label or node.op}' ({node.section})"
