@@ -73,8 +73,8 @@ def region_distance(u: Value, distances: list[Value], model: Identified) -> Valu
     return builder.observe("distance", description, builder.concatenate(distances).max(), 0, _FARTHEST)
 
 
-def far_from_data(distance: Value, model: Identified) -> Value:
-    """Whether the model is outside its region, or still shows that it was.
+def far_from_data(distance: Value, model: Identified) -> tuple[Value, Value]:
+    """Whether the model is outside its region or still shows that it was, and for how many steps it will.
 
     The farther and the longer it was out, the longer the flag stays, up to the time that the model takes to forget.
     """
@@ -86,11 +86,16 @@ def far_from_data(distance: Value, model: Identified) -> Value:
     threshold = builder.tunable(FAR, "far_threshold", "The distance that is far from the training data", (1, 4))
     outside = (distance > (stored > 0.5).select(1.0, threshold).named("edge")).named("outside")
     growth = (distance - (1 - 1 / _STEPS_PER_DISTANCE)) * _STEPS_PER_DISTANCE
-    longest = builder.constant(decay_steps(model) + 1, "decay_steps")
+    longest = builder.constant(longest_aftereffect(model), "longest_aftereffect")
     aftereffect = builder.update(stored, (stored + outside.select(growth, -1.0)).clamp(0.0, longest))
     flagged = (aftereffect > 0.5).named("far_from_data")
     builder.flag(Status.FAR_FROM_DATA, flagged)
-    return flagged
+    return flagged, aftereffect
+
+
+def longest_aftereffect(model: Identified) -> int:
+    """In steps. The last one outside counts too."""
+    return decay_steps(model) + 1
 
 
 def _across(values: Value, ends: Array, name: str) -> Value:

@@ -29,8 +29,8 @@ class _Guarded:
     stored_x: Value
     x: Value  # saturated
     disabled: Value | None  # None in a model that always runs
-    distance: Value | None  # None if no trained range is known
-    far: Value | None
+    far: Value | None = None  # None if no trained range is known
+    aftereffect: Value | None = None
 
 
 def step_program(
@@ -87,14 +87,14 @@ def _guard_inputs(builder: TaskBuilder, model: Identified, behaviour: Behaviour)
     stored = builder.state("x", "the model's state", model.stage.initial_state, model.dynamics.limits)
     x = stored.clamp(*scaling.ends(builder, model.dynamics.limits, "state_limit")).named("x")
     if not model.ranges_known:
-        return _Guarded(u, stored, x, disabled, None, None)
+        return _Guarded(u, stored, x, disabled)
 
     box = extrapolation.box_distance(extrapolation.input_distances(present, model), arriving, model)
     faced = u
     if has_delays and not model.faces_after_delay:
         faced = scaling.standard(present, model.inputs, "present_input")
     distance = extrapolation.region_distance(faced, [box, extrapolation.state_distance(x, model)], model)
-    return _Guarded(u, stored, x, disabled, distance, extrapolation.far_from_data(distance, model))
+    return _Guarded(u, stored, x, disabled, *extrapolation.far_from_data(distance, model))
 
 
 def _valid_inputs(builder: Builder, signals: Signals) -> tuple[Value, Value]:
@@ -158,8 +158,8 @@ def _guard_outputs(
 ) -> Program:
     bound = None
     if behaviour.uncertainty:
-        assert guarded.distance is not None and guarded.far is not None
-        bound = uncertainty.bound(y, guarded.u, guarded.distance, guarded.far, model)
+        assert guarded.aftereffect is not None
+        bound = uncertainty.bound(y, guarded.u, guarded.aftereffect, model)
     if guarded.far is not None and behaviour.fallback == "hold":
         y = fallbacks.held(y, guarded.far, model)
     if guarded.far is not None and behaviour.fallback == "linear":

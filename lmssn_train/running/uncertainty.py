@@ -7,22 +7,23 @@ from lmssn_codegen.ir.builder import Value
 from lmssn_codegen.ir.program import Port
 from lmssn_train.model.identified import ErrorBound, Identified
 from lmssn_train.running import scaling
+from lmssn_train.running.extrapolation import longest_aftereffect
 
 _LEVEL_REACH = 4.0  # standard deviations; of an output, beyond which the bound no longer follows it
 _PACE_RATES = 1 / 4, 1 / 32  # of the running means of the output's change
-_WIDEST_OUTSIDE = 4.0  # the factor on the bound far from the data; it starts at 2
+_WIDEST_OUTSIDE = 4.0  # the factor on the bound at the largest aftereffect of an excursion
 
 
 def n_features(model: Identified) -> int:
     return len(model.inputs) + (2 + 2 * len(_PACE_RATES)) * len(model.outputs)
 
 
-def bound(y: Value, u: Value, distance: Value, far: Value, model: Identified) -> Value:
+def bound(y: Value, u: Value, aftereffect: Value, model: Identified) -> Value:
     """Half the width of a 90 % interval, in physical units. `y` and `u` are standardised."""
     builder = y.builder
     fitted = _fitted(model)
     features = _features(y, u, fitted)
-    builder.begin("Error bound", "bound = (floor + widest exp(weights features)) * (far_from_data ? 2 distance : 1)")
+    builder.begin("Error bound", "bound = (floor + widest exp(weights features)) * (1 + 3 aftereffect / decay time)")
     outputs = scaling.names(model.outputs)
     labels = outputs, scaling.units(model.outputs)
     scales = np.array([signal.scale for signal in model.outputs])
@@ -30,7 +31,8 @@ def bound(y: Value, u: Value, distance: Value, far: Value, model: Identified) ->
     share = exponent.clamp(-8.0, 0.0).named("bound_exponent").exp().named("bound_share")
     widest = builder.constant(fitted.widest * scales, "bound_widest", *labels)
     inside = (share * widest + builder.constant(fitted.floor * scales, "bound_floor", *labels)).named("bound_inside")
-    widening = far.select((distance * 2.0).clamp(2.0, _WIDEST_OUTSIDE), 1.0).named("bound_widening")
+    rate = builder.constant((_WIDEST_OUTSIDE - 1) / longest_aftereffect(model), "widening_rate")
+    widening = (aftereffect * rate + 1.0).named("bound_widening")
     return (inside * widening).named("bound")
 
 
