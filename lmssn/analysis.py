@@ -5,8 +5,9 @@ from typing import Annotated
 
 from pydantic import PositiveInt
 
-from lmssn.arguments import Arguments, Data, verb
-from lmssn.model import Model, ModelArgument, RunOptions, as_model
+from lmssn.arguments import Data, verb
+from lmssn.model import Model, ModelArgument, as_model
+from lmssn.run_options import RunOptions
 from lmssn_codegen.described import Help
 from lmssn_train.analysis import residuals
 from lmssn_train.analysis.lyapunov import lyapunov
@@ -30,7 +31,7 @@ def settling(model: Model, levels: int = 32, starts: int = 4) -> Settling:
 
 
 @dataclass(frozen=True)
-class CorrelationArguments(Arguments, RunOptions):
+class CorrelationArguments(RunOptions):
     model: ModelArgument
     data: Data
     _: KW_ONLY

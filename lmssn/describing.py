@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from lmssn.arguments import Command, verb
 from lmssn.model import Model, as_model
+from lmssn_codegen.brief import Brief
 from lmssn_codegen.described import Help
 from lmssn_train.data.source import ReadOptions
+from lmssn_train.model.findings import Findings
+from lmssn_train.model.fingerprints import without_marks
+from lmssn_train.model.installation import Analyser
 from lmssn_train.model.signals import Signal
 from lmssn_train.model.storage import model_hash
 
@@ -27,8 +31,10 @@ class Size:
     validation_error: float | None
 
 
-@dataclass(frozen=True)
-class ModelInfo:
+@dataclass(frozen=True, repr=False)
+class ModelInfo(Brief):
+    SHOWN = ("model", "hash", "order", "parameters", "dt", "training_error", "validation_error")
+
     model: str
     hash: str
     order: int
@@ -40,6 +46,13 @@ class ModelInfo:
     ranges_known: bool
     training_error: float | None
     validation_error: float | None
+    findings: Findings | None  # of the fit: held-out errors by output, failures, and how much each input matters
+    unused: tuple[str, ...]  # inputs
+    never_negative: tuple[str, ...]  # outputs
+    enable: list[str]
+    analysers: dict[str, Analyser]
+    task: float | None
+    parent: str | None  # the hash of the model that it was resumed from
     sizes: list[Size]
     provenance: dict[str, Any]
 
@@ -61,8 +74,10 @@ def info(asked: InfoArguments) -> ModelInfo | DataInfo:
 
 
 def _is_model_file(path: Path) -> bool:
-    if path.suffix.lower() == ".json" or not (path.is_file() and os.access(path, os.R_OK)):
-        return path.suffix.lower() == ".json"
+    if path.suffix.lower() == ".json":
+        return True
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
     with path.open("rb") as file:
         return file.read(1) == b"{"
 
@@ -80,6 +95,13 @@ def describe(model: Model) -> ModelInfo:
         ranges_known=model.ranges_known,
         training_error=model.stage.training_error,
         validation_error=model.stage.validation_error,
+        findings=model.findings,
+        unused=model.unused,
+        never_negative=model.never_negative,
+        enable=[str(condition) for condition in model.enable],
+        analysers=model.analysers,
+        task=model.task,
+        parent=model.parent,
         sizes=[Size(each.dynamics.n_parameters, each.training_error, each.validation_error) for each in model.sizes],
-        provenance=model.provenance,
+        provenance=without_marks(model.provenance),
     )

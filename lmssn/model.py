@@ -1,51 +1,53 @@
-"""A model as users hold it: load, save, simulate, evaluate."""
+"""A model as users hold it, and the verbs that run a model or an export: `simulate` and `evaluate`."""
 
 from __future__ import annotations
 
-import logging
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from lmssn.arguments import AS_GIVEN, Arguments, Command, Data, ModelReading, PathLike, method, verb
+from lmssn.arguments import AS_GIVEN, Command, Data, PathLike, Records, method, verb
 from lmssn.results import Comparison, Evaluation, Simulation
+from lmssn.run_options import Calibration, RunOptions, ScoreOptions
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable
-from lmssn_codegen.ir.program import Status
-from lmssn_train.data.source import ReadOptions
 from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.model import storage
+from lmssn_train.model.behaviour import Behaviour
 from lmssn_train.model.identified import Identified
-from lmssn_train.running.guards import Behaviour
 
 if TYPE_CHECKING:
-    from lmssn_train.data.records import Record
-    from lmssn_train.running.free_run import FreeRun
+    from control import StateSpace as ControlStateSpace
+    from scipy.signal import StateSpace
 
-log = logging.getLogger("lmssn")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions(Behaviour, ModelReading):
-    """How a model runs over data."""
-
-    warmup: Annotated[int, Help("Set the state from the first N measured outputs.", "N")] = 0
+    from lmssn.subjects import Subject
 
 
 @dataclass(frozen=True)
-class RunArguments(Arguments, RunOptions):
+class RunArguments(RunOptions):
+    data: Data
+
+
+@dataclass(frozen=True)
+class ScoreArguments(ScoreOptions):
     data: Data
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Model(Identified):
     def __repr__(self) -> str:
-        inputs, outputs = (", ".join(signal.name for signal in side) for side in (self.inputs, self.outputs))
+        inputs = ", ".join(signal.name for signal in self.inputs)
+        outputs = ", ".join(signal.name for signal in self.outputs)
         return f"<Model {inputs} -> {outputs}, order {self.order}, {self.parameters} parameters>"
+
+    @property
+    def passed(self) -> bool:
+        """False if the fit found that the model must not be used. `findings.failures` says why."""
+        return self.findings is None or self.findings.passed
 
     def save(self, path: PathLike) -> None:
         storage.save(self, Path(path))
@@ -56,91 +58,63 @@ class Model(Identified):
 
         With `warmup`, that many first measured outputs set the state; later ones are not used. A missing or infinite
         input is treated as the exported code treats it: its last valid value is used, and the status says so.
-        `fallback` and `sensor` are as for `export`; with `sensor`, every measured output corrects the state.
         """
-        records, runs = self._free_runs(asked, scored=False)
-        times = [record.time for record in records if record.time is not None]
-        arrays = ([getattr(run, part) for run in runs] for part in ("outputs", "states", "status", "distance"))
-        outputs, states, status, distance = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in arrays)
-        if invalid := np.count_nonzero(status & Status.INPUT_INVALID):
-            log.warning(
-                "%s: %d rows have a missing or infinite input; the last valid value was used", records[0].file, invalid
-            )
-        names = tuple(signal.name for signal in self.outputs)
-        return Simulation(names, outputs, status, distance, states, np.concatenate(times) if times else None)
+        return simulate(self, **asked.given)
 
     @method(RunArguments)
     def compare(self, asked: RunArguments) -> Comparison:
         """Run freely over each record, beside its measured outputs. The first `warmup` samples only set the state."""
-        mode = "prediction" if asked.sensor else "free run"
-        return Comparison(self.outputs, *self._free_runs(asked, scored=True), asked.warmup, mode)
+        from lmssn.scoring import comparison
+        from lmssn.subjects import Trained
 
-    @method(RunArguments)
-    def evaluate(self, asked: RunArguments) -> Evaluation:
+        return comparison(Trained(self, asked.part(Behaviour)), asked.reading(asked.data))
+
+    @method(ScoreArguments)
+    def evaluate(self, asked: ScoreArguments) -> Evaluation:
         """Score what `compare` gives."""
-        return self.compare(**asked.given).evaluation()
-
-    def _free_runs(self, asked: RunArguments, *, scored: bool) -> tuple[list[Record], list[FreeRun]]:
-        from lmssn_train.data.datasets import model_records
-        from lmssn_train.running.free_run import free_run, programmed_run
-
-        warmup = asked.warmup
-        if warmup < 0:
-            raise InputError("--warmup must not be negative")
-        behaviour = asked.part(Behaviour)
-        measured = scored or warmup > 0 or behaviour.sensor
-        records = model_records(
-            self, asked.data, asked.map, asked.part(ReadOptions), outputs=measured, keep_invalid=not scored
-        )
-        if not records:
-            raise InputError("no data was given")
-        if warmup and all(np.isnan(record.outputs[:warmup]).all() for record in records):
-            raise InputError(
-                f"{records[0].label}: the first {warmup} rows hold no measured output to set the state from"
-            )
-
-        def run(record: Record) -> FreeRun:
-            window = record.outputs[:warmup] if warmup else None
-            if behaviour == Behaviour():
-                return free_run(self, record.inputs, window)
-            inputs = np.hstack([record.inputs, record.outputs]) if behaviour.sensor else record.inputs
-            return programmed_run(self, behaviour, inputs, window)
-
-        return records, [run(record) for record in records]
+        return evaluate(self, **asked.given)
 
     def state_space(self) -> tuple[Array, Array, Array, Array]:
         """A, B, C, D of a linear model, for physical deviations from an equilibrium. Dead times become states."""
         if not (isinstance(self.dynamics, Lmssn) and self.dynamics.is_linear):
             raise InputError('only a linear model has one state-space form; fit it with model="linear"')
-        order, delays = self.order, [signal.delay for signal in self.inputs]
-        size, matrix = order + sum(delays), self.dynamics.matrix[:, :-1].copy()
+        order = self.order
+        delays = [signal.delay for signal in self.inputs]
+        size = order + sum(delays)
+        matrix = self.dynamics.matrix[:, :-1].copy()
         matrix[:, order:] /= [signal.scale for signal in self.inputs]
         matrix[order:] *= np.array([signal.scale for signal in self.outputs])[:, None]
-        joint = np.zeros((size + len(self.outputs), size + len(delays)))
-        taps, line = [], order
+
+        joint = np.zeros((size + len(self.outputs), size + len(delays)))  # [[A, B], [C, D]]
+        delayed_inputs = []
+        free_state = order
         for i, delay in enumerate(delays):
-            chain = [size + i, *range(line, line := line + delay)]
+            chain = [size + i, *range(free_state, free_state + delay)]
             joint[chain[1:], chain[:-1]] = 1
-            taps.append(chain[-1])
-        joint[np.ix_([*range(order), *range(size, len(joint))], [*range(order), *taps])] = matrix
+            delayed_inputs.append(chain[-1])
+            free_state += delay
+        rows = [*range(order), *range(size, len(joint))]
+        joint[np.ix_(rows, [*range(order), *delayed_inputs])] = matrix
         return joint[:size, :size], joint[:size, size:], joint[size:, :size], joint[size:, size:]
 
-    def to_scipy(self) -> Any:
+    def to_scipy(self) -> StateSpace:
         """A linear model as a `scipy.signal.StateSpace`."""
         from scipy.signal import StateSpace
 
         return StateSpace(*self.state_space(), dt=self.dt or True)
 
-    def to_control(self) -> Any:
+    def to_control(self) -> ControlStateSpace:
         """A linear model as a `control.StateSpace`. Needs python-control."""
         import control
 
-        inputs, outputs = ([signal.name.replace(".", "_") for signal in side] for side in (self.inputs, self.outputs))
+        inputs = [signal.name.replace(".", "_") for signal in self.inputs]
+        outputs = [signal.name.replace(".", "_") for signal in self.outputs]
         return control.ss(*self.state_space(), dt=self.dt or True, inputs=inputs, outputs=outputs)
 
 
 ModelOrFile = Annotated[Model | PathLike, AS_GIVEN]
 ModelArgument = Annotated[ModelOrFile, Help("A model file.", "MODEL")]
+ModelOrExport = Annotated[ModelOrFile, Help("A model file, or an export folder to run its program.", "MODEL_OR_EXPORT")]
 
 
 def load(path: PathLike) -> Model:
@@ -151,42 +125,71 @@ def as_model(model: Model | PathLike) -> Model:
     return model if isinstance(model, Model) else load(model)
 
 
-def input_files(*arguments: Any) -> list[Path]:
-    """The files among some arguments, which no command may overwrite."""
+def input_files(*arguments: Records) -> list[Path]:
+    """The files among some arguments, and those in export folders, which no command may overwrite."""
+    from lmssn_codegen.export.manifest import MANIFEST, read_manifest
     from lmssn_train.data.opening import paths_of
 
-    return [path for argument in arguments for path in paths_of(argument)]
+    paths = [path for argument in arguments for path in paths_of(argument)]
+    exports = [path for path in paths if (path / MANIFEST).is_file()]
+    return paths + [folder / name for folder in exports for name in (*read_manifest(folder).files, MANIFEST)]
 
 
 @dataclass(frozen=True)
-class SimulateArguments(Command, RunOptions):
-    model: ModelArgument
+class SimulateArguments(Command, Calibration, RunOptions):
+    model: ModelOrExport
     data: Annotated[Any, Help("A data file.", "DATA")]
     _: KW_ONLY
-    out: Annotated[PathLike | None, Help("The CSV file to write.", "FILE")] = None
+    out: Annotated[PathLike | None, Help("The file to write: .csv, .parquet, .mf4 or .mat.", "FILE")] = None
 
 
 @verb(SimulateArguments)
 def simulate(asked: SimulateArguments) -> Simulation:
-    """`Model.simulate` for a model or its file."""
+    """`Model.simulate` for a model, its file or an export. An export gives a row for each call of its step."""
+    from lmssn.scoring import simulation
+    from lmssn_train.data.writing import check_table_path
+
     if asked.out is not None:
-        check_writable(Path(asked.out), input_files(asked.model, asked.data, asked.config))
-    simulation = as_model(asked.model).simulate(asked.data, **asked.given_of(RunOptions))
+        check_writable(Path(asked.out), input_files(asked.model, asked.data, asked.dcm, asked.config))
+        check_table_path(Path(asked.out))
+    result = simulation(_subject(asked), asked.reading(asked.data))
     if asked.out is not None:
-        simulation.save(asked.out)
-    return simulation
+        result.save(asked.out)
+    return result
 
 
 @dataclass(frozen=True)
-class EvaluateArguments(Command, RunOptions):
-    model: ModelArgument
+class EvaluateArguments(Command, Calibration, ScoreOptions):
+    model: ModelOrExport
     data: Data
 
 
 @verb(EvaluateArguments)
 def evaluate(asked: EvaluateArguments) -> Evaluation:
-    """`Model.evaluate` for a model or its file."""
-    return as_model(asked.model).evaluate(asked.data, **asked.given_of(RunOptions))
+    """`Model.evaluate` for a model, its file or an export."""
+    from lmssn.scoring import contest
+    from lmssn.specification import read_specification
+
+    subject = _subject(asked)
+    specification = read_specification(asked.require, subject.inputs, subject.outputs)
+    return contest(subject, asked.reading(asked.data), specification, asked.rivals, asked.part(Behaviour)).evaluation
+
+
+def _subject(asked: SimulateArguments | EvaluateArguments) -> Subject:
+    """An export has its behaviour built in, so another cannot be asked of it. Only its sensor can stay unused."""
+    from lmssn.subjects import Shipped, open_subject
+
+    if isinstance(asked.model, Model) or not Path(asked.model).is_dir():
+        if asked.dcm is not None:
+            raise InputError("--dcm applies to an export folder, and not to a model")
+        return open_subject(asked.model, asked.part(Behaviour))
+    wanted = {name: getattr(asked, name) for name in asked.given_of(Behaviour)}
+    shipped = Shipped(asked.model, asked.dcm, use_sensor=wanted.get("sensor", True))
+    built_in = shipped.manifest.options | {"sensor": shipped.sensor}
+    for name, value in wanted.items():
+        if value and value != built_in.get(name):
+            raise InputError(f"{asked.model} was not exported with this --{name}; export the model again with it")
+    return shipped
 
 
 @dataclass(frozen=True)

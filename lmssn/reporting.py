@@ -1,124 +1,129 @@
 """The verb `report`."""
 
-import base64
-import io
 import logging
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated
 
-from matplotlib import rc_context
-from matplotlib.figure import Figure
+import numpy as np
 
-from lmssn import analysis, plots
+from lmssn import analysis
 from lmssn.arguments import Command, Data, PathLike, verb
 from lmssn.describing import describe
-from lmssn.model import Model, ModelArgument, RunOptions, as_model, input_files
-from lmssn.results import Comparison
-from lmssn.verdict import Verdict, judge
+from lmssn.model import Model, ModelArgument, as_model, input_files
+from lmssn.report_page import page
+from lmssn.results import Evaluation
+from lmssn.run_options import Calibration, ScoreOptions
+from lmssn.scoring import Contest, contest
+from lmssn.specification import read_specification
+from lmssn.subjects import Shipped, Subject, Trained, usual_inputs
+from lmssn.verdict import Facts, Verdict, judge
+from lmssn_codegen.brief import Brief
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
-from lmssn_codegen.export.manifest import MANIFEST, digest, read_export
 from lmssn_codegen.files import check_writable, write_atomically
 from lmssn_codegen.rendering import render
 from lmssn_codegen.toolchain import CORES
 from lmssn_codegen.verification.verifier import Verification, verify_export
+from lmssn_train.model.behaviour import Behaviour
+from lmssn_train.model.fingerprints import seen_samples
 from lmssn_train.model.storage import model_hash
 
 log = logging.getLogger("lmssn")
 
-_HOST_STEPS, _CORE_STEPS, _CURVES = 20_000, 500, 4
+_HOST_STEPS, _CORE_STEPS = 20_000, 500
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False)
+class Report(Brief):
     out: Path
     verdict: Verdict
+    evaluation: Evaluation | None  # of the export if there is one, with the trained model first in `against`
+    passed: bool  # the verdict is not "bad"
 
 
 @dataclass(frozen=True)
-class ReportArguments(Command, RunOptions):
+class ReportArguments(Command, Calibration, ScoreOptions):
     model: ModelArgument
     data: Data = None
     _: KW_ONLY
     out: Annotated[PathLike, Help("The HTML file to write.", "FILE")]
-    export: Annotated[PathLike | None, Help("An export of the model, to verify and describe.", "DIR")] = None
+    export: Annotated[PathLike | None, Help("An export of the model, to score, verify and judge.", "DIR")] = None
     target: Annotated[Sequence[str] | str, Help("A core to measure the export on.", "TARGET")] = tuple(CORES)
     title: Annotated[str | None, Help("The heading.", "TEXT")] = None
 
 
 @verb(ReportArguments)
 def report(asked: ReportArguments) -> Report:
-    """Write one self-contained HTML file. An `export` is verified on the host and on each `target`."""
-    loaded = as_model(asked.model)
-    folder = None if asked.export is None else Path(asked.export)
+    """Write one self-contained HTML file.
+
+    With an `export`, that is what the report scores and judges, beside the trained model. It is verified on the host
+    and on each `target`.
+    """
+    model = as_model(asked.model)
+    shipped = _shipped(asked, model)
+    protected = input_files(asked.model, asked.data, asked.export, asked.dcm, asked.config, *asked.files)
+    check_writable(Path(asked.out), protected)
+    subject = shipped or Trained(model, asked.part(Behaviour))
+    specification = read_specification(asked.require, subject.inputs, subject.outputs)
+    if specification and asked.data is None:
+        raise InputError("--require needs data to check the requirements on")
+    scored = None
+    if asked.data is not None:
+        rivals = [model, *asked.rivals] if shipped else asked.rivals
+        scored = contest(subject, asked.reading(asked.data), specification, rivals, asked.part(Behaviour))
     cores = [asked.target] if isinstance(asked.target, str) else asked.target
-    manifest = read_export(folder)[0] if folder else None
-    exported = [folder / name for name in (*manifest.files, MANIFEST)] if folder and manifest else []
-    check_writable(Path(asked.out), input_files(asked.model, asked.data, asked.config) + exported)
-    if manifest and manifest.model_hash != model_hash(loaded):
-        raise InputError(f"{folder} is an export of another model, {manifest.model_hash}")
-    comparison = None if asked.data is None else loaded.compare(asked.data, **asked.given_of(RunOptions))
-    verifications = list(_verifications(folder, cores)) if folder else []
+    verifications = list(_verifications(shipped, cores)) if shipped else []
+
     log.info("analysing and plotting")
-    verdict = judge(loaded, comparison, analysis.settling(loaded), verifications)
-    page = render(
-        "report.html",
-        title=asked.title or f"Model of {', '.join(signal.name for signal in loaded.outputs)}",
-        verdict=verdict,
-        info=describe(loaded),
-        evaluation=comparison and comparison.evaluation(),
-        figures=[(heading, caption, _embedded(figure)) for heading, caption, figure in _figures(loaded, comparison)],
-        lyapunov=_lyapunov(loaded),
-        manifest=manifest,
+    facts = Facts(
+        info=describe(model),
+        settling=analysis.settling(model),
+        comparison=scored.comparisons[0] if scored else None,
+        evaluation=scored.evaluation if scored else None,
+        seen=_seen(model, scored) if scored else {},
+        differences=_differences(shipped, model) if shipped else {},
         verifications=verifications,
-        hashes={path.name: digest(path.read_bytes()) if path.is_file() else "missing" for path in exported},
     )
-    write_atomically({Path(asked.out): page.encode()})
-    return Report(Path(asked.out), verdict)
+    verdict = judge(facts)
+    title = asked.title or f"Model of {', '.join(signal.name for signal in model.outputs)}"
+    comparisons = scored.comparisons if scored else []
+    text = page(title, verdict, facts, model, subject, comparisons, specification)
+    write_atomically({Path(asked.out): text.encode()})
+    return Report(Path(asked.out), verdict, facts.evaluation, passed=verdict.level != "bad")
 
 
-def _verifications(folder: Path, cores: Sequence[str]) -> Iterator[Verification]:
+def _shipped(asked: ReportArguments, model: Model) -> Shipped | None:
+    if asked.export is None:
+        if asked.dcm is not None:
+            raise InputError("--dcm needs --export")
+        return None
+    shipped = Shipped(asked.export, asked.dcm, use_sensor=asked.given.get("sensor", True))
+    if shipped.manifest.model_hash != model_hash(model):
+        raise InputError(f"{asked.export} is an export of another model, {shipped.manifest.model_hash}")
+    return shipped
+
+
+def _verifications(shipped: Shipped, cores: Sequence[str]) -> Iterator[Verification]:
     for target in dict.fromkeys(["host", *cores]):
         log.info("building and running on %s", target)
         on_host = target == "host"
-        yield verify_export(folder, [], target=target, steps=_HOST_STEPS if on_host else _CORE_STEPS, onnx=on_host)
+        steps = _HOST_STEPS if on_host else _CORE_STEPS
+        yield verify_export(shipped.folder, [], target=target, steps=steps, dcm=shipped.dcm, onnx=on_host)
 
 
-def _figures(model: Model, comparison: Comparison | None) -> Iterator[tuple[str, str, Figure]]:
-    if comparison:
-        yield (
-            "Measured and simulated",
-            f"A {comparison.mode}. Shading marks a status other than 0.",
-            plots.simulation(comparison),
-        )
-        yield "Error", "", plots.error(comparison)
-        yield "Correlation", "A perfect model has slope 1, offset 0 and no scatter.", plots.correlation(comparison)
-        caption = "An input whose line leaves the grey band still has an effect that the model misses."
-        yield "Residuals", caption, plots.residuals(model, comparison)
-    if len(model.sizes) > 1:
-        yield "Error against size", "", plots.sizes(model)
-    if model.dynamics.kind == "lmssn":
-        caption = "The trajectory, coloured by the most valid local model, over the two signals that matter most."
-        yield "Partitions", caption, plots.partitions(model, max(comparison.inputs, key=len) if comparison else None)
-    for i, signal in enumerate(model.outputs[:_CURVES]):
-        caption = "At rest, with the other inputs at their mean. Dotted parts lie outside the trained region."
-        yield f"Static curves of {signal.name}", caption, plots.static_curves(model, i)
-    yield "Poles", "Of linearisations at equilibria across the trained region, and the unit circle.", plots.poles(model)
+def _seen(model: Model, scored: Contest) -> dict[str, int]:
+    """The data is recognised as the model reads it, which an export at another rate does not."""
+    own = next(each for each in scored.comparisons if each.dt == model.dt or each is scored.comparisons[-1])
+    return seen_samples(model.provenance, own.records)
 
 
-def _lyapunov(model: Model) -> str:
-    try:
-        return analysis.lyapunov(model).statement
-    except InputError as error:
-        return f"The Lyapunov test was not run: {error}."
-
-
-def _embedded(figure: Figure) -> str:
-    picture = io.BytesIO()
-    with rc_context(plots.STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks; the tables have it
-        figure.savefig(picture, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
-    return base64.b64encode(picture.getvalue()).decode()
+def _differences(shipped: Subject, model: Model) -> dict[str, float]:
+    """Of the outputs at rest across the trained region: the RMS, over each output's standard deviation."""
+    points = usual_inputs(model)
+    trained, inside = Trained(model).bench(points).at_rest(points)
+    exported = shipped.bench(points).at_rest(points)[0]
+    rows = inside if inside.any() else slice(None)
+    differences = np.sqrt(np.mean((exported - trained)[rows] ** 2, axis=0))
+    return {signal.name: float(each / signal.scale) for signal, each in zip(model.outputs, differences, strict=True)}

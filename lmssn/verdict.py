@@ -1,23 +1,25 @@
-"""What a report says first, in plain words."""
+"""What a report says first, in plain words. It claims what was checked, and names what was not."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from lmssn.model import Model
+import numpy as np
+
+from lmssn import tables
+from lmssn.describing import ModelInfo
 from lmssn.results import Comparison, Evaluation
+from lmssn_codegen.brief import Brief
 from lmssn_codegen.verification.verifier import Verification
+from lmssn_train.analysis.requirements import percent, quantity
 from lmssn_train.analysis.settling import Settling
-from lmssn_train.model.describing import fingerprint
 
 Level = Literal["good", "caution", "bad"]
+_WORST_FIRST = ("bad", "caution", "good")
 _GOOD, _POOR = 0.2, 0.5  # NRMSE
-_OFTEN = 0.02  # the share of samples in extrapolation
-_HEADLINES = {
-    "good": "The model passes every check here, inside its trained region.",
-    "caution": "Use the model with care: some checks call for a closer look.",
-    "bad": "Do not release the model: it fails a check.",
-}
+_FAITHFUL = 0.02  # an export's difference from its model, over the output's standard deviation
+_OFTEN = 0.02  # the share of flagged samples
+_COVERED = 0.85  # the least share of the errors that a 90 % bound should hold
 
 
 @dataclass(frozen=True)
@@ -26,43 +28,111 @@ class Finding:
     text: str
 
 
-@dataclass(frozen=True)
-class Verdict:
+@dataclass(frozen=True, repr=False)
+class Verdict(Brief):
     level: Level
     headline: str
     findings: list[Finding]  # the worst first
+    unchecked: list[str]
 
 
-def judge(
-    model: Model, comparison: Comparison | None, settling: Settling, verifications: Sequence[Verification]
-) -> Verdict:
-    findings = [Finding("caution", "No measurements were given, so accuracy on new data is not shown.")]
-    if comparison:
-        findings = [*_accuracy(comparison.evaluation()), *_reuse(model, comparison)]
-    findings += [*_settling(settling), *_verification(verifications)]
-    findings += [Finding("caution", f"Training warned: {each}.") for each in model.provenance.get("warnings", ())]
-    findings.sort(key=lambda finding: -list(_HEADLINES).index(finding.level))
-    return Verdict(findings[0].level, _HEADLINES[findings[0].level], findings)
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """What a verdict rests on. With an export, the comparison and the evaluation are of the export."""
+
+    info: ModelInfo
+    settling: Settling
+    comparison: Comparison | None
+    evaluation: Evaluation | None
+    seen: dict[str, int]  # samples of the data that the model or its ancestors saw, by their record
+    differences: dict[str, float]  # of the export from the model, over each output's standard deviation
+    verifications: Sequence[Verification]  # empty without an export
+
+    @property
+    def specified(self) -> set[str]:
+        """The outputs that have requirements, which take the place of the general thresholds."""
+        return {outcome.output for outcome in self.evaluation.requirements} if self.evaluation else set()
+
+
+def judge(facts: Facts) -> Verdict:
+    if facts.evaluation and facts.comparison:
+        findings = [*_accuracy(facts.evaluation), *_flags(facts.evaluation), *_signs(facts.comparison, facts.info)]
+    else:
+        findings = [Finding("caution", "No measurements were given, so accuracy on new data is not shown.")]
+    findings += [*_reuse(facts.seen), *_settling(facts.settling), *_differences(facts)]
+    findings += [*_verification(facts.verifications), *_training(facts)]
+    findings.sort(key=lambda finding: _WORST_FIRST.index(finding.level))
+    level = findings[0].level
+    return Verdict(level, _headline(level, facts), findings, list(_unchecked(facts)))
+
+
+def _headline(level: Level, facts: Facts) -> str:
+    subject = "export" if facts.verifications else "model"
+    if level == "bad":
+        missed = facts.evaluation and not facts.evaluation.passed
+        return f"Do not release the {subject}: it {'misses the specification' if missed else 'fails a check'}."
+    if facts.specified:
+        doubt = ", but some checks call for a closer look" if level == "caution" else ""
+        return f"The {subject} meets the specification on this data{doubt}."
+    if level == "caution":
+        return f"Use the {subject} with care: some checks call for a closer look."
+    return f"The general checks find no fault in the {subject}. It was not held to a specification."
+
+
+def _unchecked(facts: Facts) -> Iterator[str]:
+    unspecified = [signal.name for signal in facts.info.outputs if signal.name not in facts.specified]
+    if unspecified:
+        yield f"Tolerance band, bias, range, trends and integrals of {', '.join(unspecified)}: --require states them."
+    if not facts.verifications:
+        yield "The code that ships: --export scores and verifies it."
+    if facts.evaluation and facts.evaluation.mode == "prediction":
+        yield "The error once the real sensor has dropped out: these scores are with its correction."
 
 
 def _accuracy(evaluation: Evaluation) -> Iterator[Finding]:
+    for outcome in evaluation.requirements:
+        yield Finding("good" if outcome.passed else "bad", f"{outcome}.")
+    specified = {outcome.output for outcome in evaluation.requirements}
     for name, share in evaluation.nrmse.items():
-        text = f"In a {evaluation.mode}, the RMS error of {name} is {evaluation.rmse[name]:.3g}"
+        if name in specified:
+            continue
+        rmse = quantity(evaluation.rmse[name], evaluation.units[name])
+        text = f"In a {evaluation.mode}, the RMS error of {name} is {rmse}"
         if share is None:
             yield Finding("caution", f"{text}, but the measurement is constant, so that says little.")
         else:
-            level: Level = "good" if share <= _GOOD else "caution" if share <= _POOR else "bad"
-            yield Finding(level, f"{text}, which is {share:.1%} of the measurement's standard deviation.")
-    text = f"{evaluation.flagged:.1%} of the {evaluation.samples:,} samples lie outside the trained region."
-    yield Finding("good" if evaluation.flagged <= _OFTEN else "caution", text)
+            text += f", which is {percent(share)} of the measurement's standard deviation."
+            yield Finding(_graded(share, _GOOD), text)
+    for name, share in (evaluation.coverage or {}).items():
+        text = f"The 90 % bound of {name} holds {percent(share)} of the errors."
+        yield Finding("good" if share >= _COVERED else "caution", text)
 
 
-def _reuse(model: Model, comparison: Comparison) -> Iterator[Finding]:
-    seen = {each.get("sha256") for part in ("training", "validation") for each in model.provenance.get(part, ())}
-    if any(fingerprint(record)["sha256"] in seen for record in comparison.records):
-        yield Finding(
-            "caution", "The model was fitted or chosen on some of this data, so expect more error on new data."
-        )
+def _graded(error: float, good: float) -> Level:
+    if error <= good:
+        return "good"
+    return "caution" if error <= _POOR else "bad"
+
+
+def _flags(evaluation: Evaluation) -> Iterator[Finding]:
+    if not any(outcome.requirement == "flagged" for outcome in evaluation.requirements):
+        share = percent(evaluation.flagged)
+        text = f"{share} of the samples are flagged: outside the trained region, or with an invalid input."
+        yield Finding("good" if evaluation.flagged <= _OFTEN else "caution", text)
+
+
+def _signs(comparison: Comparison, info: ModelInfo) -> Iterator[Finding]:
+    for signal in info.outputs:
+        negative = sum(np.count_nonzero(trace.delivered < 0) for trace in comparison.traces[signal.name])
+        if negative and info.ranges_known and signal.trained[0] >= 0:
+            yield Finding("caution", f"{signal.name} is negative in {negative:,} samples, and never was in training.")
+
+
+def _reuse(seen: dict[str, int]) -> Iterator[Finding]:
+    if seen:
+        files = ", ".join(list(seen)[:3]) + (" and others" if len(seen) > 3 else "")
+        text = f"The model was fitted or chosen on some of this data (about {sum(seen.values()):,} samples of {files})"
+        yield Finding("caution", f"{text}, so expect more error on new data.")
 
 
 def _settling(settling: Settling) -> Iterator[Finding]:
@@ -82,12 +152,34 @@ def _settling(settling: Settling) -> Iterator[Finding]:
         yield Finding("good", f"All {runs} settle, within {settling.steps:,} steps.")
 
 
+def _differences(facts: Facts) -> Iterator[Finding]:
+    for name, share in facts.differences.items():
+        level = _graded(share, _FAITHFUL)
+        if level == "bad" and name in facts.specified:
+            level = "caution"
+        text = (
+            f"At rest, the export's {name} differs from the model's by {100 * share:.2g} % of its standard deviation."
+        )
+        yield Finding(level, text)
+
+
 def _verification(verifications: Sequence[Verification]) -> Iterator[Finding]:
     for result in verifications:
-        for check in [check for check in result.checks if check.outcome != "passed"][:1]:
-            level: Level = "bad" if check.outcome == "failed" else "caution"
-            yield Finding(level, f"{check.name}: {check.outcome}; {check.detail}.")
-    if passed := [result.target for result in verifications if result.passed]:
+        failed = [check for check in result.checks if check.outcome == "failed"]
+        skipped = [check for check in result.checks if check.outcome == "not run"]
+        if failed or skipped:
+            check = (failed or skipped)[0]
+            yield Finding("bad" if failed else "caution", f"{check.name}: {check.outcome}; {check.detail}.")
+    passed = [result.target for result in verifications if result.passed]
+    if passed:
         yield Finding("good", f"The {verifications[0].dtype} export gives the reference bits on {', '.join(passed)}.")
     if verifications and verifications[0].edited_files:
         yield Finding("caution", f"Changed since the export: {', '.join(verifications[0].edited_files)}.")
+
+
+def _training(facts: Facts) -> Iterator[Finding]:
+    for failure in facts.info.findings.failures if facts.info.findings else ():
+        all_specified = len(facts.specified) == len(facts.info.outputs)
+        yield Finding("caution" if all_specified else "bad", f"The fit failed: {failure.rstrip('.')}.")
+    for warning in tables.warnings(facts.info):
+        yield Finding("caution", f"Training warned: {warning}.")

@@ -66,7 +66,7 @@ def at_peaks(measured: Array, simulated: Array) -> LevelScore:
 def increments(trace: Trace, weight: str | None) -> Array:
     """(samples, 2): what each sample adds to the integrals of weight * measured and weight * simulated over time.
 
-    An output that is measured at every n-th sample counts n times. A sample that is not scored, or has no weight, is NaN.
+    An output that is measured at every n-th sample counts n times. One without a score or a weight is NaN.
     """
     spacings = np.diff(np.flatnonzero(trace.scored))
     duration = trace.dt * (np.median(spacings) if len(spacings) else 1)

@@ -32,7 +32,7 @@ class Band:
         return np.abs(simulated - measured) <= self.tolerance(measured)
 
     def describe(self, unit: str) -> str:
-        parts = [f"±{_percent(self.relative)}"] if self.relative else []
+        parts = [f"±{percent(self.relative)}"] if self.relative else []
         if self.absolute or not parts:
             parts.append(f"±{quantity(self.absolute, unit)}")
         return " or ".join(parts)
@@ -86,7 +86,7 @@ class Evidence:
     output: str
     unit: str
     traces: Sequence[Trace]
-    flagged: float  # the share of the enabled samples whose status is not 0
+    flagged: float  # the share of the enabled samples that are outside the trained region or have an invalid input
     trend: Callable[[str], Trend]  # for the name of an input
 
 
@@ -113,7 +113,7 @@ def quantity(value: float, unit: str) -> str:
     return f"{float(f'{value:.4g}'):g} {unit}".rstrip()
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return quantity(100 * share, "%")
 
 
@@ -142,22 +142,22 @@ def _range(low: float, high: float, evidence: Evidence) -> Outcome:
 
 
 def _flagged(limit: float, evidence: Evidence) -> Outcome:
-    required = f"at most {_percent(limit)} of the samples flagged"
-    found = f"{_percent(evidence.flagged)} are"
+    required = f"at most {percent(limit)} of the samples flagged"
+    found = f"{percent(evidence.flagged)} are"
     return Outcome(evidence.output, "flagged", evidence.flagged <= limit, evidence.flagged, required, found)
 
 
 def _band(band: Band, evidence: Evidence) -> Outcome:
     share = float(band.holds(*scored_pairs(evidence.traces)).mean())
-    required = f"{_percent(band.share)} of the samples within {band.describe(evidence.unit)}"
-    return Outcome(evidence.output, "band", share >= band.share, share, required, f"{_percent(share)} are")
+    required = f"{percent(band.share)} of the samples within {band.describe(evidence.unit)}"
+    return Outcome(evidence.output, "band", share >= band.share, share, required, f"{percent(share)} are")
 
 
 def _integral(integral: Integral, evidence: Evidence) -> Outcome:
     within = integral.holds(*integrals(evidence.traces, integral.weight, integral.window).T)
     span = "each record" if integral.window is None else f"{integral.window:g} s"
     weighted = f", weighted by {integral.weight}," if integral.weight else ""
-    required = f"{_percent(integral.share)} of the integrals over {span}{weighted} within {integral.describe('')}"
+    required = f"{percent(integral.share)} of the integrals over {span}{weighted} within {integral.describe('')}"
     if not len(within):
         return Outcome(evidence.output, "integral", False, None, required, "no window has a measurement and a weight")
     share = float(within.mean())

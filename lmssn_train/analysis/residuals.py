@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.brief import Brief
 
 
-@dataclass(frozen=True, eq=False)
-class Correlations:
+@dataclass(frozen=True, eq=False, repr=False)
+class Correlations(Brief):
     """Correlation coefficients at lags from 0. At lag k, the error comes k samples after the other signal."""
 
     auto: Array  # (lags, outputs)
@@ -22,8 +23,11 @@ def correlations(errors: Sequence[Array], inputs: Sequence[Array], lags: int) ->
     from scipy import fft
 
     signals = [np.hstack(pair) for pair in zip(errors, inputs, strict=True)]
-    n_outputs, mean = errors[0].shape[1], np.nanmean(np.vstack(signals), axis=0)
-    own, cross = np.zeros((lags + 1, len(mean))), np.zeros((lags + 1, n_outputs, len(mean) - n_outputs))
+    signals = [np.where(np.isfinite(record), record, np.nan) for record in signals]
+    n_outputs = errors[0].shape[1]
+    mean = np.nanmean(np.vstack(signals), axis=0)
+    own = np.zeros((lags + 1, len(mean)))
+    cross = np.zeros((lags + 1, n_outputs, len(mean) - n_outputs))
     for record in signals:
         size = fft.next_fast_len(len(record) + lags + 1, real=True)
         spectra = fft.rfft(np.nan_to_num(record - mean).T, size)

@@ -1,4 +1,4 @@
-"""Outputs at rest, found as on a test bench: by holding the inputs. It needs only a way to run, so exports have it too."""
+"""Outputs at rest, found as on a test bench: by holding the inputs. That works for an export too."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _OUTSIDE = Status.INPUT_RANGE | Status.STATE_RANGE | Status.FAR_FROM_DATA | Stat
 _ROWS = 250_000  # in one run
 _SWEEPS, _POINTS = 32, 17
 _CANDIDATES, _PROBES = 256, 16  # points to start sweeps from, and those of them that show how long to hold
-_STILL, _RIPPLE = 1e-4, 1e-3  # of an output's trained range
+_STILL, _RIPPLE = 1e-4, 5e-3  # of an output's trained range
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,11 @@ class Bench:
 
     def trend(self, input: int, output: int) -> Trend:
         """Sweep one input across its range, from points all over the trained region. It is a scan, and no proof."""
+        low, high = self.trained[:, input]
         rises, falls = [], []
         for anchor in self._anchors:
             points = np.tile(anchor, (_POINTS + 1, 1))
-            points[:, input] = np.sort([anchor[input], *np.linspace(*self.trained[:, input], _POINTS)])
+            points[:, input] = np.sort([anchor[input], *np.linspace(low, high, _POINTS)])
             outputs, inside = self.at_rest(points)
             values = outputs[inside, output]
             if len(values) > 1:
@@ -67,11 +68,12 @@ class Bench:
 
     @cached_property
     def _candidates(self) -> Array:
-        """Random points of the box reach the corners of the region. With many inputs, only usual ones are inside it."""
+        """Points on the way from usual inputs to random ones, and so up to the edges of the trained region."""
         random = np.random.default_rng(0)
-        usual = random.permutation(self.usual[np.isfinite(self.usual).all(axis=1)])[: _CANDIDATES // 2]
-        anywhere = random.uniform(*self.trained, size=(_CANDIDATES - len(usual), self.trained.shape[1]))
-        return random.permutation(np.vstack([anywhere, usual]))
+        low, high = self.trained
+        anywhere = random.uniform(low, high, size=(_CANDIDATES, len(low)))
+        usual = random.choice(self.usual[np.isfinite(self.usual).all(axis=1)], _CANDIDATES).clip(low, high)
+        return usual + random.uniform(-0.25, 1.5, size=(_CANDIDATES, 1)).clip(0, 1) * (anywhere - usual)
 
     @cached_property
     def _hold(self) -> int:

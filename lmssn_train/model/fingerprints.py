@@ -6,16 +6,20 @@ position, so a part is found wherever it was cut out or joined in, if it is long
 Inputs play no part: a test cycle that is driven again gives new data.
 """
 
+from __future__ import annotations
+
 import base64
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.data.records import Record
+
+if TYPE_CHECKING:
+    from lmssn_train.data.records import Record
 
 Fingerprint = dict[str, Any]  # as it stands in a model's provenance
 
@@ -56,7 +60,7 @@ def seen_samples(provenance: Mapping[str, Any], records: Sequence[Record]) -> di
     hashes = [record_hash(record) for record in records]
     windows: dict[tuple[float, ...], Array] = {}
     seen: dict[str, int] = {}
-    for known in _lineage(provenance):
+    for known in (each for fit in lineage(provenance) for role in _ROLES for each in fit.get(role, ())):
         share = float(known.get("sha256") in hashes)
         if not share and known.get("marks"):
             resolutions = tuple(known["resolutions"])
@@ -79,10 +83,10 @@ def without_marks(provenance: Mapping[str, Any]) -> dict[str, Any]:
     return shown
 
 
-def _lineage(provenance: Mapping[str, Any]) -> Iterator[Fingerprint]:
+def lineage(provenance: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """The provenance of a model, and those of its ancestors from the youngest."""
     while provenance:
-        for role in _ROLES:
-            yield from provenance.get(role, ())
+        yield provenance
         provenance = provenance.get("parent") or {}
 
 
