@@ -23,7 +23,6 @@ from lmssn_codegen.brief import Brief
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.files import check_writable, write_atomically
-from lmssn_codegen.rendering import render
 from lmssn_codegen.toolchain import CORES
 from lmssn_codegen.verification.verifier import Verification, verify_export
 from lmssn_train.model.behaviour import Behaviour
