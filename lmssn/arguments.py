@@ -110,7 +110,8 @@ def with_job(name: str, kind: type[Any], given: dict[str, Any]) -> dict[str, Any
     """The arguments of a verb, with those that its `config` file adds."""
     if "config" not in given:
         return given
-    return job.arguments(Path(given["config"]), name, declarations(kind))  # type: ignore[arg-type] | given
+    declared = declarations(kind)  # type: ignore[arg-type]
+    return job.arguments(Path(given["config"]), name, declared) | given
 
 
 def _spread(function: Callable[..., Result], kind: Any, leading: int) -> Callable[..., Result]:

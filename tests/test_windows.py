@@ -23,7 +23,7 @@ import fmpy, numpy as np
 inputs = np.load("inputs.npy")
 description = fmpy.read_model_description("c/m.fmu")
 places = lambda side: [each.valueReference for each in description.modelVariables if (each.causality, each.type) == (side, "Real")]
-slave = fmpy.instantiate_fmu(fmpy.extract("c/m.fmu", "unpacked"), description, "CoSimulation")
+slave = fmpy.instantiate_fmu(fmpy.extract("c/m.fmu"), description, "CoSimulation")
 slave.setupExperiment()
 slave.enterInitializationMode()
 slave.exitInitializationMode()
