@@ -1,5 +1,6 @@
 """Use an export as firmware would: through its header, from a plain C program."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from lmssn_codegen.backends.interpreter import Interpreter
-from lmssn_codegen.export.manifest import read_export
+from lmssn_codegen.export.manifest import digest, read_export
 
 DTYPES = ["float32", "float64", "int16", "int32"]
 C_TYPES = {"float32": "float", "float64": "double", "int16": "int16_t", "int32": "int32_t"}
@@ -73,3 +74,11 @@ def assert_main_gives_reference_bits(folder, inputs, compiler):
 
 def failures(verification):
     return [f"{check.name}: {check.detail}" for check in verification.checks if check.outcome != "passed"]
+
+
+def forge(folder, file, content):
+    """Change a file and its hash too, so that only a check of its content can notice."""
+    (folder / file).write_bytes(content)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["files"][file] = digest(content)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
