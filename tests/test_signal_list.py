@@ -108,7 +108,7 @@ def test_verify_finds_a_changed_conversion(engine, drive, tmp_path):
 
 def test_a_coarse_variable_counts_in_the_error_of_float_code(engine, drive, tmp_path):
     coarse = LIST.replace("uint16,0.125,,0xFFFF", "uint8,500,,")
-    with pytest.raises(lmssn.CheckError, match="signal list"):
+    with pytest.raises(lmssn.CheckError, match="--signals"):
         export(engine, drive, tmp_path, coarse)
     stated = export(engine, drive, tmp_path, coarse, tolerance=1).error["nox"]
     wanted = engine.simulate(drive).outputs
