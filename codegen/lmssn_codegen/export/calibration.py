@@ -39,7 +39,7 @@ class Characteristic:
         return self.physical(np.array(self.raw_limits))
 
     def physical(self, raw: Array) -> Array:
-        return raw * self.lsb + self.offset if self.tunable else raw
+        return np.asarray(raw * self.lsb + self.offset) if self.tunable else raw
 
 
 def characteristics(compiled: Compiled, prefix: str) -> list[Characteristic]:
@@ -73,7 +73,8 @@ def _element(name: str, description: str, member: Member, node: Node, i: int) ->
     low, high = node.tuning.limits[:, i].tolist()
     unit = node.units[i] if node.units else ""
     lsb, offset = (float(node.scale.lsb[i]), float(node.scale.offset[i])) if node.scale else (1.0, 0.0)
-    return Characteristic(name, description, member, i, node.type, node.value[i], (low, high), True, unit, lsb, offset)
+    raw = np.array(node.value[i])
+    return Characteristic(name, description, member, i, node.type, raw, (low, high), True, unit, lsb, offset)
 
 
 def _node(compiled: Compiled, member: Member) -> Node:
