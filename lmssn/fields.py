@@ -24,7 +24,7 @@ from lmssn_train.fields.model import Fields
 from lmssn_train.identify.job import neural_extra
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.model import storage
-from lmssn_train.running.guards import Behaviour
+from lmssn_train.model.behaviour import ShippedBehaviour
 
 _SHORTEST = 500  # frames in all; the held-out blocks must hold whole sections
 _NOT_FOR_FIELDS = ("model", "delays", "innovation", "time_limit")
@@ -42,7 +42,7 @@ class FieldFitArguments(Arguments, FitOptions):
 
 
 @dataclass(frozen=True)
-class FieldExportArguments(Arguments, ExportOptions, Behaviour, ModelReading):
+class FieldExportArguments(Arguments, ExportOptions, ShippedBehaviour, ModelReading):
     out: Annotated[PathLike, Help("The folder to write.")]
     _: KW_ONLY
     data: Data = None

@@ -35,7 +35,7 @@ def folder(tmp_path, monkeypatch, fitted):
 
 def test_from_a_file_to_verified_c(folder):
     fit = "fit run.csv[0:1000] --validation run.csv[1000:] --inputs power,flow --outputs temperature --out m.json"
-    parameters = command(f"{fit} --order 2 --max-splits 2 --delays none --json")["parameters"]
+    parameters = command(f"{fit} --order 2 --effort quick --max-splits 2 --delays none --json")["parameters"]
     assert command("info m.json --json")["parameters"] == parameters
     assert "sample time 0.1 s" in command("info m.json")
     assert "kg/min" in command("info run.csv")
@@ -60,7 +60,7 @@ def test_simulate_reads_no_output_past_the_warm_up(folder):
     command("simulate model.json start.csv --out start_only.csv --warmup 50")
     assert (folder / "all.csv").read_bytes() == (folder / "start_only.csv").read_bytes()
     command("simulate model.json inputs.csv --out free.csv")
-    free = pd.read_csv("free.csv", float_precision="round_trip")
+    free = pd.read_csv("free.csv", converters={"temperature": float})
     assert list(free) == ["time", "temperature", "status"]
     assert free["temperature"].tolist() == lmssn.simulate("model.json", "inputs.csv").outputs[:, 0].tolist()
 
@@ -112,7 +112,8 @@ def test_a_full_disk_leaves_the_earlier_file(folder, monkeypatch):
 
 
 def test_a_name_cannot_become_a_formula(folder, fitted):
-    replace(fitted, outputs=(replace(fitted.outputs[0], name='=HYPERLINK("x",1)'),)).save("model.json")
+    renamed = replace(fitted.outputs[0], name='=HYPERLINK("x",1)')
+    replace(fitted, outputs=(renamed,), never_negative=()).save("model.json")
     command("simulate model.json run.csv --out out.csv")
     assert list(pd.read_csv("out.csv"))[1] == '\'=HYPERLINK("x",1)'
 
@@ -138,6 +139,9 @@ out = "c"
 
 [verify]
 steps = 100
+
+[require.temperature]
+range = [0, 500]
 """
 
 
@@ -151,6 +155,8 @@ def test_a_job_replays_from_any_folder(folder, monkeypatch):
     assert command("evaluate --config ../job.toml --warmup 0 --json")["rmse"] != expected
     assert command("export --config ../job.toml --json")["output_range"] == {"temperature": [0, 500]}
     assert command("verify --config ../job.toml --json")["passed"]
+    (folder / "job.toml").write_text(JOB + "rmse = 1e-6")
+    assert not command("evaluate --config ../job.toml --json", status=1)["passed"]
     assert not list((folder / "elsewhere").iterdir())
 
 

@@ -18,8 +18,9 @@ from lmssn_codegen.lowering.fixed import FixedLowering
 from lmssn_codegen.lowering.floating import FloatLowering
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.identify.pipeline import identify
+from lmssn_train.model.behaviour import Behaviour
 from lmssn_train.model.identified import Identified
-from lmssn_train.running.guards import Behaviour, step_program
+from lmssn_train.running.guards import step_program
 
 
 @dataclass(frozen=True)
