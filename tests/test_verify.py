@@ -72,7 +72,7 @@ def test_a_changed_constant_in_the_c_is_found(model, tmp_path, dtype):
 def test_a_changed_constant_in_the_onnx_file_is_found(model, tmp_path):
     lmssn.export(model, out=tmp_path)
     graph = onnx.load(tmp_path / "model.onnx")
-    weights = next(each for each in graph.graph.initializer if list(each.dims) == [7] and each.data_type == 1)
+    weights = next(each for each in graph.graph.initializer if 7 in each.dims and each.data_type == 1)
     weights.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weights) * 1.000001, weights.name))
     onnx.save(graph, tmp_path / "model.onnx")
     found = failures(lmssn.verify(tmp_path, steps=500))
@@ -164,7 +164,7 @@ def test_line_ends_comments_and_addresses_may_change(folder):
     for file in [*folder.glob("*.[ch]"), *folder.glob("*.json")]:
         file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     (folder / "model.h").write_text("/* reviewed */\n" + (folder / "model.h").read_text())
-    (folder / "model.a2l").write_text((folder / "model.a2l").read_text().replace(" 0x0", " 0x8000"))
+    (folder / "model.a2l").write_text(re.sub(r"0x0\b", "0x8000", (folder / "model.a2l").read_text()))
     result = lmssn.verify(folder, steps=10)
     assert (failures(result), result.edited_files) == ([], ["model.a2l", "model.h"])
 
