@@ -12,13 +12,19 @@ from lmssn_codegen.ir.program import Program
 from lmssn_train.families.programs import encoder_program, equation_nodes, training_program
 from lmssn_train.families.weighted import Parametric
 
+
+def _clamp(x: Array, low: Array, high: Array) -> Array:
+    """The gradient of `jnp.clip` alone doubles the time that a deep network takes."""
+    return jnp.where((x > low) & (x < high), x, jax.lax.stop_gradient(jnp.clip(x, low, high)))
+
+
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "tanh": jnp.tanh,
     "sigmoid": lambda x: jnp.tanh(x / 2) / 2 + 0.5,  # faster than `jax.nn.sigmoid`
-    "clamp": jnp.clip,
+    "clamp": _clamp,
     "less": operator.lt,
     "select": jnp.where,
     "stored": lambda x, _: x,
