@@ -1,6 +1,5 @@
 """`fit --resume`: a model follows a changed plant, and keeps what the new data says nothing about."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -121,8 +120,9 @@ def test_validation_records_choose_the_change_for_several_outputs():
     assert max(child.evaluate(validation, warmup=50).nrmse.values()) < 1e-3
 
 
-def test_a_large_network_is_adapted_in_part():
-    parent = random_network("gru", [16], n_inputs=2)
+def test_a_large_network_is_adapted_in_part(monkeypatch):
+    monkeypatch.setattr("lmssn_train.identify.adaptation.changes._MOST_PARAMETERS", 60)
+    parent = random_network("gru", [4], [8], n_inputs=2)
     drive, test = split(plant(parent, 2000, bent), 600)
     child = lmssn.fit(drive, resume=parent)
     assert 0 < np.count_nonzero(child.dynamics.parameters != parent.dynamics.parameters) < parent.parameters
@@ -131,7 +131,7 @@ def test_a_large_network_is_adapted_in_part():
 
 def test_an_lmssn_grows_only_when_asked():
     parent = lmssn.load(STORED / "linear.json")
-    drive, test = split(plant(parent, 4000, lambda y, u: np.abs(y)), 2000)
+    drive, test = split(plant(parent, 4000, lambda y, u: y + 0.5 * np.abs(y)), 2000)
     kept, grown = (lmssn.fit(drive, resume=parent, **options) for options in ({}, {"max_splits": 3}))
     assert kept.parameters == parent.parameters < grown.parameters
     assert rmse(grown, test) < rmse(kept, test) / 2

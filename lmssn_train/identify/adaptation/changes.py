@@ -28,7 +28,8 @@ from lmssn_train.running.simulators import TrainableForm, simulator_of, trainabl
 from lmssn_train.running.traced import Traced
 
 _USUAL_ERROR = 0.1  # stands in for the training error of a network that was trained elsewhere
-_NARROW = 0.15  # of an output's spread in training; a drive with less stays at one level
+_NARROW = 0.15  # of an output's spread in training; a drive with less stays at one level ...
+_CLEAR = 10  # ... unless that is so many times what a gain and an offset leave unexplained
 _SPREADS = (0.01, 0.02, 0.04, 0.08, 0.16, 0.4, 1.0)  # of the prior on each weight's change
 _ITERATIONS = 4
 _MOST_PARAMETERS, _HIGHEST_ORDER = 600, 64  # of a network, that are trained
@@ -121,22 +122,28 @@ def _robust(job: Job, change: Change, records: Sequence[Section]) -> Sequence[Se
 
 
 def _recalibrated(change: Change, records: Sequence[Section]) -> Change:
-    """By least squares. A drive that stays at one level says little of the others, so only a part is carried there."""
+    """With the gain and the offset of least squares."""
     columns = []
     for record, (_, y) in zip(records, change.runs(records), strict=True):
         measured = record.errors(np.zeros(1))  # like the other two, it is weighted and as an analyser shows it
         columns.append([measured, measured - record.errors(y), measured - record.errors(np.ones(1))])
-    narrow = min(_NARROW, 3 * _error_of(change.stage))
-    steps = []
-    for measured, simulated, ones in np.concatenate(columns, axis=1).transpose(2, 0, 1):
-        operands = np.array([simulated, ones])
-        count = ones @ ones + 1e-30
-        moments = operands @ operands.T / count
-        variance = moments[0, 0] - moments[0, 1] ** 2
-        doubt = 1 / (1 + (variance / narrow**2) ** 3) + 1e-12
-        steps.append(np.linalg.solve(moments + doubt * np.eye(2), operands @ (measured - simulated) / count))
-    gain, offset = np.transpose(steps)
-    return Change("gain and offset", change.stage, (1 + gain).clip(1e-3), offset)
+    by_output = np.concatenate(columns, axis=1).transpose(2, 0, 1)
+    gain, offset = np.transpose([_line(*each) for each in by_output])
+    return Change("gain and offset", change.stage, gain, offset)
+
+
+def _line(measured: Array, simulated: Array, ones: Array) -> tuple[float, float]:
+    """The gain and the offset. A drive that stays at one level says little of the others, so it gets them in part."""
+    operands = np.column_stack([simulated, ones])
+    errors = measured - simulated
+    count = ones @ ones + 1e-30
+    moments = operands.T @ operands / count
+    variance = moments[0, 0] - moments[0, 1] ** 2
+    unexplained = errors - operands @ np.linalg.lstsq(operands, errors)[0]
+    narrow = np.clip(_CLEAR * np.sqrt(unexplained @ unexplained / count), 1e-3, _NARROW)
+    doubt = 1 / (1 + (variance / narrow**2) ** 3) + 1e-12
+    more_gain, offset = np.linalg.solve(moments + doubt * np.eye(2), operands.T @ errors / count)
+    return max(1 + more_gain, 1e-3), offset
 
 
 def _with_room(stage: Stage) -> Stage:

@@ -27,6 +27,7 @@ log = logging.getLogger("lmssn")
 
 _SAMPLES = 60_000  # of more, a part is taken
 _PARTS = 10  # of the held-out samples, whose errors show how far a gain on them can be trusted
+_WORTHWHILE = 0.98  # of the loss
 _PATIENCE = 3  # freer changes that are tried after the best
 _MARGIN, _TOLERANCE = 0.1, 0.02  # as in `state_ranges`, where the new data takes a state further
 
@@ -47,9 +48,9 @@ class _Trial:
         return float(self.parts.sum())
 
     def clearly_beats(self, other: "_Trial") -> bool:
-        """By more than the standard error of the difference."""
+        """By more than the standard error of the difference, and by enough to matter."""
         gains = other.parts - self.parts
-        return bool(gains.mean() > gains.std(ddof=1) / np.sqrt(_PARTS))
+        return gains.mean() > gains.std(ddof=1) / np.sqrt(_PARTS) and self.loss < _WORTHWHILE * other.loss
 
 
 def adapt(job: Job, parent: Identified, prepared: Prepared) -> Identified:
@@ -60,14 +61,13 @@ def adapt(job: Job, parent: Identified, prepared: Prepared) -> Identified:
     trials: list[_Trial] = []
     with job.until(1.0):
         _try(job, trials, data, (changes(job, parent, records) for records in _training_sets(data)))
-    inputs = data.some_inputs()
-    chosen = _chosen(trials, parent, inputs)
+    chosen = _chosen(trials, parent.stage, data)
     growth_asked = job.options.max_parameters if job.options.max_splits is None else job.options.max_splits
     if growth_asked and parent.dynamics.family == "lmssn":
         grown = [chosen]
         with job.until(1.0):
             _try(job, grown, data, (growths(job, parent, chosen.change, records) for records in _training_sets(data)))
-        chosen = _chosen(grown, parent, inputs)
+        chosen = _chosen(grown, parent.stage, data)
 
     change = chosen.change
     names = job.names[1]
@@ -80,7 +80,7 @@ def adapt(job: Job, parent: Identified, prepared: Prepared) -> Identified:
         method="validation records" if data.validation else "cross-validation",
         earlier_weights=not data.validation and change.kind != "none",
         doubtful=tuple(name for i, name in enumerate(names) if i not in scores or scores[i].is_doubtful),
-        sound=is_sound(stage, inputs),
+        sound=is_sound(stage, data.some_inputs()),
     )
 
     def physical_errors(trial: _Trial) -> dict[str, float]:
@@ -144,14 +144,15 @@ def _joined(first: Run, second: Run) -> Run:
     return Run(record, np.fmax(first.errors, second.errors))
 
 
-def _chosen(trials: Sequence[_Trial], parent: Identified, inputs: Array) -> _Trial:
+def _chosen(trials: Sequence[_Trial], parent: Stage, data: TrainingData) -> _Trial:
     """The slightest change that no freer one clearly beats. A sound parent has a sound child."""
     if len(trials) > 1 and trials[0].change.kind == "none":
         trials = [min(trials[:2], key=lambda trial: trial.loss), *trials[2:]]
     first, *freer = trials
     freer = [trial for trial in freer if trial.clearly_beats(first)]
-    if freer and is_sound(parent.stage, inputs):
-        freer = [trial for trial in freer if is_sound(trial.change.stage, inputs)]
+    inputs = data.some_inputs()
+    if freer and is_sound(parent, inputs):
+        freer = [trial for trial in freer if is_sound(_ranged(trial.change, parent, data.records), inputs)]
     best = min(freer, key=lambda trial: trial.loss, default=first)
     return next((trial for trial in freer if not best.clearly_beats(trial)), first)
 
