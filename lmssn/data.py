@@ -9,7 +9,7 @@ from lmssn.arguments import AS_GIVEN, Arguments, Data, Records, verb
 from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_train.data.datasets import Columns, parse_columns, training_records
-from lmssn_train.data.opening import as_list
+from lmssn_train.data.opening import only_item
 from lmssn_train.data.reader import read_records
 from lmssn_train.data.records import Delivery, Role, Wanted
 from lmssn_train.data.source import ReadOptions
@@ -60,10 +60,7 @@ def read(asked: ReadArguments) -> Any:
         for name, column in parse_columns(() if columns is None else columns)
     ]
     options = asked.part(ReadOptions)
-    items = as_list(asked.data)
-    if len(items) != 1:
-        raise InputError(f"read takes one file or table, not {len(items)}")
-    records = read_records(items[0], wanted, options, Delivery(dt=options.dt, keep_invalid=True))
+    records = read_records(only_item(asked.data), wanted, options, Delivery(dt=options.dt, keep_invalid=True))
     found = records[0].columns
     names = [column.name for column in found]
     names[: len(wanted)] = [signal.name or name for signal, name in zip(wanted, names, strict=False)]

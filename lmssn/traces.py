@@ -28,6 +28,7 @@ _SHADE_COLOURS = ("#e69f00", "#b3261e", "#777777")
 class Line:
     name: str
     values: Array  # NaN leaves a gap
+    is_held: bool = False  # draw steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,8 @@ class Chart:
     x: Array  # rising
     lines: Sequence[Line]
     shaded: Sequence[Shade] = ()
-    x_label: str = "time [s]"  # charts with the same label zoom together
+    x_label: str = "time [s]"
+    group: int = 0  # charts of one group with the same label zoom together
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,9 @@ def zoomable(charts: Sequence[Chart]) -> Zoomable:
     lines = sum(len(chart.lines) for chart in charts)
     points = int(np.clip(_POINTS_IN_A_PAGE // lines, _FEWEST_POINTS, _MOST_POINTS))
     figures = [_figure(chart, points) for chart in charts]
-    first_on_axis: dict[str, figure] = {}
+    first_on_axis: dict[tuple[int, str], figure] = {}
     for chart, drawn in zip(charts, figures, strict=True):
-        drawn.x_range = first_on_axis.setdefault(chart.x_label, drawn).x_range
+        drawn.x_range = first_on_axis.setdefault((chart.group, chart.x_label), drawn).x_range
 
     script, places = components(figures, wrap_script=False)
     library = Resources("inline", components=["bokeh"]).js_raw[0]
@@ -100,7 +102,10 @@ def _figure(chart: Chart, points: int) -> "figure":
             drawn.vstrip(x0=starts, x1=ends, color=_colour(_SHADE_COLOURS, i), fill_alpha=0.25, line_alpha=0.5)
     for i, line in enumerate(chart.lines):
         x, y = _thinned(chart.x, line.values, points)
-        drawn.line(x, y, color=_colour(_LINE_COLOURS, i))
+        if line.is_held:
+            drawn.step(x, y, mode="after", color=_colour(_LINE_COLOURS, i))
+        else:
+            drawn.line(x, y, color=_colour(_LINE_COLOURS, i))
         known = np.pad(~np.isnan(y), 1)
         alone = known[1:-1] & ~known[:-2] & ~known[2:]
         if alone.any():

@@ -115,7 +115,7 @@ def test_a_fault_is_named_with_its_place(tmp_path, change, message):
 
 
 def test_a_row_that_was_cut_off_is_refused(tmp_path):
-    (tmp_path / "run.csv").write_text(heater(1000, seed=1).to_csv(index=False) + "100.0,4.2")
+    (tmp_path / "run.csv").write_bytes(heater(1000, seed=1).to_csv(index=False).encode() + b"100.0,4.2")
     with pytest.raises(InputError, match="line 1002: found 2 cells where 4 belong"):
         lmssn.read(tmp_path / "run.csv")
 

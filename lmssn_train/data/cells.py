@@ -4,13 +4,14 @@ import datetime
 import re
 import warnings
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 
-MISSING = ("", "-", "--", "na", "n/a", "#n/a", "#nv", "nan", "-nan", "null", "none")
+MISSING = ("", "-", "--", "---", "na", "n/a", "#n/a", "#nv", "nan", "-nan", "null", "none")
 _SWITCH = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0}
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _PLAIN = {
@@ -25,7 +26,9 @@ _GROUPED = {
 def number(cell: object, decimal: str) -> float | None:
     """NaN for a missing value, None for anything else that is no number."""
     if not isinstance(cell, str):
-        return np.nan if cell is None else float(cell) if isinstance(cell, int | float | np.number | np.bool_) else None
+        if isinstance(cell, int | float | Decimal | np.number | np.bool_):
+            return float(cell)
+        return np.nan if cell is None else None
     text = cell.strip().replace("\u2212", "-")
     if _PLAIN[decimal].fullmatch(text):
         return float(text.replace(",", "."))
@@ -37,6 +40,10 @@ def number(cell: object, decimal: str) -> float | None:
 def is_number(cell: object) -> bool:
     """With either decimal mark. A missing value is none."""
     return any((value := number(cell, mark)) is not None and value == value for mark in ".,")
+
+
+def is_missing(cell: object) -> bool:
+    return cell is None or str(cell).strip().lower() in MISSING
 
 
 def decimal_mark(cells: Iterable[object], label: str) -> str:
@@ -58,23 +65,16 @@ def to_numbers(stored: Array, decimal: str, blame: Callable[[int], str]) -> Arra
     if None in values:
         row = values.index(None)
         other = isinstance(stored[row], str) and is_number(stored[row])
-        advice = f" with {decimal!r} as the decimal mark; --decimal sets that" * other
+        advice = f" with {decimal!r} as the decimal mark; --decimal sets that" if other else ""
         raise InputError(f"{blame(row)}: {str(stored[row])[:40]!r} is not a number{advice}")
     return np.array(values, float)
 
 
-def to_seconds(stored: Array, unit: float, decimal: str, blame: Callable[[int], str]) -> Array:
-    """Numbers in the given unit, dates, or times of day."""
-    if stored.dtype.kind in "OU" and len(stored) and not is_number(stored[0]) and str(stored[0]).strip():
-        stored = _parse_times(stored)
-    if stored.dtype.kind in "mM":
-        seconds = (stored - stored[:1]) / np.timedelta64(1, "s")
-    else:
-        whole = stored.dtype.kind in "iu" and len(stored) and stored[0] > 2**50  # nanoseconds since 1970
-        seconds = to_numbers(stored.astype("int64") - int(stored[0]) if whole else stored, decimal, blame) * unit
-    if not np.isfinite(seconds).all():
-        raise InputError(f"{blame(int(np.argmin(np.isfinite(seconds))))}: the time is missing or cannot be read")
-    return seconds
+def to_times(stored: Array, decimal: str, blame: Callable[[int], str]) -> Array:
+    """Numbers, dates, or times of day. Integers stay exact, for nanoseconds since 1970."""
+    if stored.dtype.kind in "OU" and len(stored) and not is_number(stored[0]) and not is_missing(stored[0]):
+        return _parse_times(stored)
+    return stored if stored.dtype.kind in "mMiu" else to_numbers(stored, decimal, blame)
 
 
 def _parse_times(stored: Array) -> Array:

@@ -1,21 +1,25 @@
-"""Excel, Parquet, MATLAB and NumPy files, and DataFrames."""
+"""Excel, Parquet and NumPy files, and DataFrames."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.data.cells import is_number
-from lmssn_train.data.grid import Grid, Row
+from lmssn_train.data.layout import Row
+from lmssn_train.data.sheet import Sheet
 from lmssn_train.data.source import Column, ReadOptions, fold
-from lmssn_train.data.table import Arrays, Table
+from lmssn_train.data.structs import Arrays, variables
+from lmssn_train.data.table import HEAD_ROWS, Table
 
 
-class Workbook(Grid):
+class Workbook(Sheet):
     line_word = "row"
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
@@ -24,7 +28,7 @@ class Workbook(Grid):
         with CalamineWorkbook.from_path(path) as book:
             named = [name for name in book.sheet_names if options.sheet is None or fold(name) == fold(options.sheet)]
             sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in named}
-            filled = [name for name, rows in sheets.items() if sum(any(map(is_number, row)) for row in rows[:600]) > 1]
+            filled = [name for name, rows in sheets.items() if _holds_numbers(rows)]
             if len(filled) != 1:
                 found = "several sheets hold numbers" if filled else "found no sheet with numbers"
                 raise InputError(f"{path}: {found}; choose one of {', '.join(filled or book.sheet_names)} with --sheet")
@@ -35,32 +39,57 @@ class Workbook(Grid):
         return enumerate(self._rows, 1)
 
 
+def _holds_numbers(rows: Sequence[Sequence[object]]) -> bool:
+    return sum(any(map(is_number, row)) for row in rows[:HEAD_ROWS]) > 1
+
+
 class Parquet(Table):
+    """A unit is in a field's metadata, or in the `attrs["units"]` that pandas stores."""
+
     def __init__(self, path: Path, options: ReadOptions) -> None:
         from pyarrow import parquet
 
-        self.label, self.options, self._file = str(path), options, parquet.ParquetFile(path)
-        self._fields = list(self._file.schema_arrow)
-        self.columns = [Column.parse(f.name, (f.metadata or {}).get(b"unit", b"").decode()) for f in self._fields]
+        self.label = str(path)
+        self.options = options
+        self._file = parquet.ParquetFile(path)
+        schema = self._file.schema_arrow
+        limits.check(f"columns in {path}", len(schema), limits.COLUMNS)
+        self._fields = list(schema)
+        units = json.loads((schema.metadata or {}).get(b"PANDAS_ATTRS", "{}")).get("units", {})
+        self.columns = [
+            Column.parse(field.name, (field.metadata or {}).get(b"unit", b"").decode() or units.get(field.name, ""))
+            for field in self._fields
+        ]
 
     def is_numeric(self, index: int) -> bool:
-        return str(self._fields[index].type).startswith(("int", "uint", "float", "double", "half", "bool"))
+        return str(self._fields[index].type).startswith(("int", "uint", "float", "double", "half", "bool", "decimal"))
+
+    def head(self, index: int) -> Array:
+        batches = self._file.iter_batches(HEAD_ROWS, columns=[self._fields[index].name], use_pandas_metadata=False)
+        return next((_as_array(batch[0]) for batch in batches), np.array([]))
 
     def load(self, indices: Sequence[int]) -> list[Array]:
         limits.check(f"values in {self.label}", self._file.metadata.num_rows * len(indices), limits.VALUES)
         names = [self._fields[i].name for i in indices]
         table = self._file.read(names, use_pandas_metadata=False)
-        return [table[name].to_numpy() for name in names]
+        return [_as_array(table[name]) for name in names]
 
     def close(self) -> None:
         self._file.close()
+
+
+def _as_array(column: Any) -> Array:
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string()).cast(pa.float64())  # the direct cast is not correctly rounded
+    return column.to_numpy(zero_copy_only=False)
 
 
 class Frame(Table):
     """A pandas DataFrame. An index of times is its time column, and `attrs["units"]` may give units by name."""
 
     def __init__(self, frame: Any, label: str, options: ReadOptions) -> None:
-        self.label, self.options = label, options
+        self.label = label
+        self.options = options
         self.has_header = not all(isinstance(name, int) for name in frame.columns)
         names = [str(name) if self.has_header else str(i + 1) for i, name in enumerate(frame.columns)]
         self._series = [frame.iloc[:, i] for i in range(len(names))]
@@ -78,62 +107,16 @@ class Frame(Table):
     def _values(self, index: int) -> Array:
         series = self._series[index]
         if series.dtype.kind in "mM":
-            return (series - series.min()).to_numpy()
-        return (
-            series.to_numpy(float, na_value=np.nan)
-            if self.is_numeric(index)
-            else series.to_numpy(object, na_value=None)
-        )
+            return series.to_numpy(f"{series.dtype.kind}8[ns]")
+        if not self.is_numeric(index):
+            return series.to_numpy(object, na_value=None)
+        return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.to_numpy(float, na_value=np.nan)
 
 
 def numpy_file(path: Path, options: ReadOptions) -> Table:
     loaded = np.load(path, allow_pickle=False, mmap_mode="r")
     if isinstance(loaded, np.ndarray):
-        return Arrays(str(path), dict(flattened("", loaded)), options)
+        return Arrays(str(path), variables(loaded), options)
     with loaded:
         limits.check(f"values in {path}", sum(entry.file_size for entry in loaded.zip.infolist()) / 8, limits.VALUES)
-        return Arrays(str(path), dict(flattened("", loaded)), options)
-
-
-def matlab_file(path: Path, options: ReadOptions) -> Table:
-    from scipy.io import matlab
-
-    if matlab.matfile_version(path)[0] == 2:
-        return _Hdf5(path, options)
-    return Arrays(str(path), dict(flattened("", matlab.loadmat(path, simplify_cells=True))), options)
-
-
-class _Hdf5(Arrays):
-    """MATLAB 7.3. Data that the file refers to in other files is not read."""
-
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        import h5py
-
-        self._file = h5py.File(path, "r")
-        arrays = {}
-
-        def collect(name: str, item: Any) -> None:
-            own = isinstance(item, h5py.Dataset) and not (item.external or item.is_virtual or name.startswith("#"))
-            if own and item.attrs.get("MATLAB_class") != b"char" and "MATLAB_empty" not in item.attrs:
-                arrays[name.replace("/", ".")] = item
-
-        self._file.visititems(collect)
-        super().__init__(str(path), arrays, options)
-
-    def close(self) -> None:
-        self._file.close()
-
-
-def flattened(name: str, value: Any) -> Iterator[tuple[str, Array]]:
-    """The arrays in nested structs, under dotted names."""
-    if isinstance(value, Mapping):
-        members = [(str(key), value[key]) for key in value if not str(key).startswith("__")]
-    elif isinstance(value, np.ndarray) and value.dtype.names:
-        members = [(key, value[key]) for key in value.dtype.names]
-    elif isinstance(value, list) and value and isinstance(value[0], Mapping):
-        members = [(str(i), member) for i, member in enumerate(value, 1)]
-    else:
-        yield name, np.asarray(value)
-        return
-    for key, member in members:
-        yield from flattened(f"{name}.{key}" if name else key, member)
+        return Arrays(str(path), variables(loaded), options)

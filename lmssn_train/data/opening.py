@@ -1,5 +1,6 @@
 """Open anything that the user gives as data."""
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -10,10 +11,14 @@ from typing import Any
 import numpy as np
 
 from lmssn_codegen.errors import InputError
-from lmssn_train.data.containers import Frame, Parquet, Workbook, flattened, matlab_file, numpy_file
+from lmssn_train.data.containers import Frame, Parquet, Workbook, numpy_file
+from lmssn_train.data.long_table import unstacked
+from lmssn_train.data.matlab import Matlab
 from lmssn_train.data.mdf import Mdf
 from lmssn_train.data.source import ReadOptions, Source
-from lmssn_train.data.table import Arrays
+from lmssn_train.data.structs import Arrays, variables
+from lmssn_train.data.table import Table
+from lmssn_train.data.tdms import Tdms
 from lmssn_train.data.text import Text
 
 _FORMATS: dict[str, Callable[[Path, ReadOptions], Source]] = {
@@ -21,7 +26,8 @@ _FORMATS: dict[str, Callable[[Path, ReadOptions], Source]] = {
     **dict.fromkeys([".parquet", ".pq"], Parquet),
     **dict.fromkeys([".npy", ".npz"], numpy_file),
     **dict.fromkeys([".mdf", ".mf4", ".mf3"], Mdf),
-    ".mat": matlab_file,
+    ".mat": Matlab,
+    ".tdms": Tdms,
 }
 
 
@@ -29,7 +35,30 @@ def as_list(data: Any) -> list[Any]:
     """The records of a DATA argument. A pair of arrays is one record: its inputs and its outputs."""
     if data is None:
         return []
-    return list(data) if isinstance(data, list | tuple) and not is_pair(data) else [data]
+    items = data if isinstance(data, list | tuple) and not is_pair(data) else [data]
+    return [each for item in items for each in _expanded(item)]
+
+
+def _expanded(item: Any) -> list[Any]:
+    """Some shells leave `*` and `?` to the program. A file that has such a name is taken as it is."""
+    if not isinstance(item, str | os.PathLike):
+        return [item]
+    path = split_range(item)[0]
+    if not re.search(r"[*?]", str(path)) or path.exists():
+        return [item]
+    found = sorted(glob.glob(str(path).replace("[", "[[]"), recursive=True))  # noqa: PTH207  (it takes whole paths)
+    if not found:
+        raise InputError(f"no file matches {path}")
+    text = os.fspath(item)
+    rows = text[text.rindex("[") :] if split_range(item)[1] != slice(None) else ""
+    return [name + rows for name in found]
+
+
+def only_item(data: Any) -> Any:
+    items = as_list(data)
+    if len(items) != 1:
+        raise InputError(f"this takes one file or table, not {len(items)}")
+    return items[0]
 
 
 def is_pair(data: Any) -> bool:
@@ -57,7 +86,7 @@ def opened(data: Any, options: ReadOptions, number: int = 1) -> Iterator[tuple[S
     label = str(path or f"record {number}")
     try:
         with closing(_open_file(path, options) if path else _wrap(data, label, options)) as source:
-            yield source, rows
+            yield unstacked(source) if isinstance(source, Table) else source, rows
     except (InputError, MemoryError):
         raise
     except ImportError as error:
@@ -83,4 +112,4 @@ def _wrap(data: Any, label: str, options: ReadOptions) -> Source:
         data = {f"{side}{i}": column for side, part in parts.items() for i, column in enumerate(part.T, 1)}
     if not isinstance(data, np.ndarray | Mapping):
         raise InputError(f"{label} is a {type(data).__name__}; give a path, a DataFrame, an array or a dict of arrays")
-    return Arrays(label, dict(flattened("", data)), options, by_rows=True)
+    return Arrays(label, variables(data), options, by_rows=True)

@@ -9,7 +9,7 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train.data import sampling, screening
-from lmssn_train.data.notes import Notes
+from lmssn_train.data.notes import Notes, counted
 from lmssn_train.data.opening import opened
 from lmssn_train.data.records import Delivery, Record, Role, Wanted
 from lmssn_train.data.resampled import DRIVING, Resampled, Signal, in_role
@@ -30,10 +30,13 @@ def read_records(
         ranges = valid_ranges(source, wanted, indices, options)
         channels = source.channels(indices)
         columns = [source.distinct(i) for i in indices]
+        has_rows = source.has_rows
+    if source.skipped:
+        notes.left_out.append(f"{counted(source.skipped, 'line')} of text between the rows")
     has_time = any(channel.time is not None for channel in channels)
     spacing = options.dt or delivery.dt
-    channels = _on_clocks(channels, spacing or 1.0, notes.file)
-    if source.has_rows and rows != slice(None):
+    channels = on_shared_clocks(_with_times(channels, spacing or 1.0, notes.file))
+    if has_rows and rows != slice(None):
         channels = _some_rows(channels, rows, notes.file)
     if not has_time and delivery.dt and not options.dt and not isinstance(data, np.ndarray | tuple):
         notes.remarks.append(f"found no clock, so rows are taken to be {delivery.dt:g} s apart; see --time and --dt")
@@ -42,7 +45,7 @@ def read_records(
     dt = _sample_time(signals, delivery, notes.file)
     table = Resampled(signals, dt, options.fill_gaps, delivery, notes)
     parts = table.grid.records if delivery.keep_invalid else table.rows_with_all_inputs()
-    if not source.has_rows and rows != slice(None):
+    if not has_rows and rows != slice(None):
         parts = _overlap(parts, _row_range(rows, len(table.grid.time), notes.file))
     if len(parts) > 1:
         notes.remarks.append(f"gaps split it into {len(parts)} records")
@@ -110,7 +113,7 @@ def valid_ranges(
     return ranges
 
 
-def _on_clocks(channels: list[Channel], spacing: float, label: str) -> list[Channel]:
+def _with_times(channels: list[Channel], spacing: float, label: str) -> list[Channel]:
     """Channels without a clock take that of the others, or else their rows are `spacing` apart."""
     if not any(len(channel.values) for channel in channels):
         raise InputError(f"{label} holds no rows")
@@ -126,6 +129,19 @@ def _on_clocks(channels: list[Channel], spacing: float, label: str) -> list[Chan
     clocks = [channel.time for channel in channels if channel.time is not None]
     time = clocks[0] if clocks else np.arange(len(channels[0].values)) * spacing
     return [replace(channel, time=time) if channel.time is None else channel for channel in channels]
+
+
+def on_shared_clocks(channels: list[Channel]) -> list[Channel]:
+    """Equal times become one array, which is then analysed once."""
+    known: dict[tuple[int, bytes], Array] = {}
+
+    def shared(time: Array | None) -> Array | None:
+        if time is None:
+            return None
+        first = known.setdefault((len(time), time[:: len(time) // 8 + 1].tobytes()), time)
+        return first if first is time or np.array_equal(first, time) else time
+
+    return [replace(channel, time=shared(channel.time)) for channel in channels]
 
 
 def _some_rows(channels: list[Channel], rows: slice, label: str) -> list[Channel]:

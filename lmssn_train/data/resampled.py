@@ -122,7 +122,10 @@ class Resampled:
         def is_as_it_was(signal: Signal) -> bool:
             series = signal.series
             is_held = signal.wanted.role is Role.INPUT and not series.fills_its_rows and series.period > 1.5 * self._dt
-            return series.channel.time is self.grid.time and not is_held
+            if series.channel.time is self.grid.time:
+                return not is_held
+            same_length = len(series.time) == len(self.grid.time)
+            return same_length and np.allclose(series.time, self.grid.time, rtol=0, atol=self.grid.rounding)
 
         def rate(series: Series) -> str:
             return f"every {series.period:.4g} s" if series.is_periodic(self._spans) else "at irregular times"

@@ -45,6 +45,10 @@ class ReadOptions:
         _help("A database that decodes CAN frames in an MDF file.", "FILE"),
     ] = None
 
+    @property
+    def databases(self) -> list[Path]:
+        return [Path(each) for each in ([self.dbc] if isinstance(self.dbc, str | Path) else self.dbc or ())]
+
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError("--decimal must be . or ,")
@@ -59,17 +63,18 @@ class Column:
     unit: str = ""
     heading: str = ""  # as the file has it
     plain_name: str = ""  # if `name` has more to it, to tell the column from others
+    aliases: tuple[str, ...] = ()  # select it too, if no column has such a name
 
     @classmethod
-    def parse(cls, heading: str, unit: str = "") -> "Column":
+    def parse(cls, heading: str, unit: str = "", aliases: tuple[str, ...] = ()) -> "Column":
         """Split `nox [ppm]` or `nox (ppm)`. An index, as in `lambda[2]`, stays part of the name."""
         heading = " ".join(heading.split())
         if match := re.fullmatch(r"(.+?) ?(?:\[(.*)\]|\((.*)\))", heading):
             name, square, rounded = match.groups()
             index = square and square.isdigit() and " [" not in heading
             if not index and "]" not in (square or "") and (square is not None or units.looks_like_unit(rounded)):
-                return cls(name, (square or rounded or "").strip(), heading)
-        return cls(heading, units.unbracketed(unit), heading)
+                return cls(name, (square or rounded or "").strip(), heading, aliases=aliases)
+        return cls(heading, units.unbracketed(unit), heading, aliases=aliases)
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,13 @@ class Source(ABC):
     label: str
     columns: Sequence[Column]
     has_header = True
-    has_rows = True  # whether all channels come in common rows, on one clock
+    advice = ""  # ends the message for a column that is not found
+    skipped = 0  # lines between the rows, such as markers, that the last reading passed over
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether all channels come in common rows, on one clock."""
+        return False
 
     @abstractmethod
     def channels(self, indices: Sequence[int]) -> list[Channel]:
@@ -121,7 +132,9 @@ class Source(ABC):
             return [int(loose) - 1] if 1 <= int(loose) <= len(self.columns) else []
         if counted := _COUNTED.fullmatch(wanted):
             return self.matches(counted[1])[int(counted[2]) - 1 : int(counted[2])]
-        return [i for i, column in enumerate(self.columns) if fold(column.name).endswith(f".{loose}")]
+        by_alias = [i for i, column in enumerate(self.columns) if loose in map(fold, column.aliases)]
+        ends = f".{loose}", f"/{loose}"
+        return by_alias or [i for i, column in enumerate(self.columns) if fold(column.name).endswith(ends)]
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
@@ -155,7 +168,7 @@ class Source(ABC):
         near = difflib.get_close_matches(fold(wanted), names, n=1) or [n for n in names if fold(wanted) in n]
         listed = ", ".join([*names.values()][:12] + (["..."] if len(names) > 12 else []))
         advice = f"did you mean {names[near[0]]!r}?" if near else f"it has {listed}"
-        raise InputError(f"{self.label} has no column {wanted!r}; {advice}{hint}")
+        raise InputError(f"{self.label} has no column {wanted!r}; {advice}{self.advice or hint}")
 
 
 def fold(name: str) -> str:

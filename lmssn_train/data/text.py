@@ -4,6 +4,7 @@ import csv
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
@@ -17,16 +18,21 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.cores import side_by_side
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.data.cells import is_number
-from lmssn_train.data.grid import COMMENT, SAMPLE_ROWS, Grid, Row
+from lmssn_train.data.cells import MISSING, is_number
+from lmssn_train.data.layout import COMMENT, Row
+from lmssn_train.data.sheet import Sheet
 from lmssn_train.data.source import ReadOptions
+from lmssn_train.data.table import HEAD_ROWS
 
 _DELIMITERS = "\t;|, "  # the earlier one wins a tie
 _HEAD = 2**18  # bytes that tell the encoding
+_SCORED = 20_000  # characters of a line that tell the delimiter
+_BLOCK = 2**20  # bytes that Arrow parses at once, unless the lines are long
+_NULLS = sorted({spelling for text in MISSING for spelling in (text, text.upper(), text.title())} | {"NaN"})
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
-class Text(Grid):
+class Text(Sheet):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         limits.check(f"bytes in {path}", path.stat().st_size, limits.TEXT_FILE_BYTES)
         with path.open("rb") as file:
@@ -34,8 +40,11 @@ class Text(Grid):
         self._data = _as_utf8(raw)
         if b"\0" in self._data[:4096]:
             raise InputError(f"{path} is not a text table, and {path.suffix or 'its name'} names no other known format")
-        sample = [line for line in islice(self._lines(), SAMPLE_ROWS) if line.strip() and not COMMENT.match(line)]
-        limits.check(f"characters in a line of {path}", max(map(len, sample), default=0), 40 * limits.COLUMNS)
+        self._longest_line = 0
+        self._rows_parsed = -1
+        self.label = str(path)
+        lines = [line[:_SCORED] for line in islice(self._lines(), HEAD_ROWS)]
+        sample = [line for line in lines if line.strip() and not COMMENT.match(line)]
         self._delimiter = max(_DELIMITERS, key=lambda delimiter: _score(sample[len(sample) // 2 :][-20:], delimiter))
         if self._delimiter == " ":
             self._data = _single_spaced(str(self._data, errors="replace")).encode()
@@ -52,7 +61,20 @@ class Text(Grid):
         return copy
 
     def _lines(self) -> Iterator[str]:
-        return (match[0].decode(errors="replace") for match in _LINE.finditer(self._data))
+        for match in _LINE.finditer(self._data):
+            self._longest_line = max(self._longest_line, match.end() - match.start())
+            limits.check(f"characters in a line of {self.label}", self._longest_line, 40 * limits.COLUMNS)
+            yield match[0].decode(errors="replace")
+
+    @cached_property
+    def _line_count(self) -> int:
+        blocks = (self._data[start : start + _BLOCK] for start in range(0, len(self._data), _BLOCK))
+        return sum(block.count(b"\n") for block in blocks) + (self._data[-1:] != b"\n")
+
+    def where(self, row: int) -> str:
+        if self._rows_parsed == self._line_count - self.first_line + 1:
+            return f"line {self.first_line + row}"
+        return super().where(row)
 
     def all_rows(self) -> Iterator[Row]:
         # A quote in a comment opens no quoted cell.
@@ -63,34 +85,65 @@ class Text(Grid):
 
     def load(self, indices: Sequence[int]) -> list[Array]:
         """A regular table is parsed by Arrow. Anything else goes cell by cell, which also finds the line to blame."""
-        skipped = next(islice(_LINE.finditer(self._data), self.first_line - 1, None)).start()
+        if len(self._data) > limits.VALUES:
+            limits.check(f"values in {self.label}", self._line_count * len(indices), limits.VALUES)
+        start = next(islice(_LINE.finditer(self._data), self.first_line - 1, None)).start()
+        types = {f"f{i}": pa.float64() if self.is_numeric(i) else pa.string() for i in indices}
+        # A comment or a marker with all its separators fails as a number in the first column, if that is read.
+        if self.is_numeric(0):
+            types.setdefault("f0", pa.float64())
+        elif any(self._holds(mark, start) for mark in (b"\n#", b"\n%", b"\n//")):
+            return super().load(indices)
+        self.skipped = 0
+        table = self._parsed(start, types, skip_remarks=False) or self._parsed(start, types, skip_remarks=True)
+        if table is None or _may_have_blank_rows(table.columns[: len(types)]):
+            return super().load(indices)
+        self._rows_parsed = table.num_rows
+        return _as_arrays(table.columns[: len(indices)], table.num_rows)
 
-        def holds(mark: bytes) -> bool:
-            """The search for its last byte alone is much the faster."""
-            return self._data.find(mark[-1:], skipped) >= 0 and self._data.find(mark, skipped) >= 0
+    def _holds(self, mark: bytes, start: int) -> bool:
+        """The search for its last byte alone is much the faster."""
+        return self._data.find(mark[-1:], start) >= 0 and self._data.find(mark, start) >= 0
 
+    def _parsed(self, start: int, types: dict[str, pa.DataType], *, skip_remarks: bool) -> pa.Table | None:
+        """Skipping calls back into Python, which Arrow's threads must not, so it is the second try."""
         names = [f"f{i}" for i in range(self.width)]
         surplus = names[len(self.columns) :]
-        types = {f"f{i}": pa.float64() if self.is_numeric(i) else pa.string() for i in indices}
         try:
-            table = arrow_csv.read_csv(
-                self._buffer().slice(skipped),
-                arrow_csv.ReadOptions(column_names=names),
-                arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=holds(b'"')),
+            return arrow_csv.read_csv(
+                self._buffer().slice(start),
+                arrow_csv.ReadOptions(
+                    column_names=names,
+                    use_threads=not skip_remarks,
+                    block_size=max(_BLOCK, min(100 * self._longest_line, 64 * _BLOCK)),
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self._delimiter,
+                    newlines_in_values=self._holds(b'"', start),
+                    invalid_row_handler=self._skip_remark if skip_remarks else None,
+                ),
                 arrow_csv.ConvertOptions(
                     column_types=types | dict.fromkeys(surplus, pa.null()),
                     include_columns=[*types, *surplus],
                     decimal_point=self.decimal,
+                    null_values=_NULLS,
                     strings_can_be_null=True,
                 ),
             )
         except pa.ArrowException:
-            return super().load(indices)
-        columns = table.columns[: len(types)]
-        blank_rows = all(column.null_count for column in columns)
-        # A comment would have failed as a number in the first column.
-        comments = types.get("f0") != pa.float64() and any(map(holds, (b"\n#", b"\n%", b"\n//")))
-        return super().load(indices) if blank_rows or comments else _as_arrays(columns, table.num_rows)
+            return None
+
+    def _skip_remark(self, row: arrow_csv.InvalidRow) -> str:
+        if COMMENT.match(row.text):
+            return "error" if '"' in row.text else "skip"  # its quote may have swallowed the next lines
+        self.skipped += 1
+        return "skip" if self.is_remark(row.text.split(self._delimiter)) and '"' not in row.text else "error"
+
+
+def _may_have_blank_rows(columns: list[pa.ChunkedArray]) -> bool:
+    if not all(column.null_count for column in columns):
+        return False
+    return bool(np.logical_and.reduce([column.is_null().to_numpy() for column in columns]).any())
 
 
 def _as_utf8(data: bytes | mmap) -> bytes | mmap:

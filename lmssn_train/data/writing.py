@@ -21,12 +21,12 @@ def write_table(path: Path, columns: Columns, units: Units | None = None) -> Non
     """Numbers read back to the bit. A column `time` is in seconds. Parquet and MDF also keep the units."""
     check_table_path(path)
     check_writable(path)
-    write_atomically({path: _FORMATS[path.suffix.lower()](columns, units or {})})
+    write_atomically({path: _FORMATS[path.suffix.lower() or ".csv"](columns, units or {})})
 
 
 def check_table_path(path: Path) -> None:
     """Refuse a format that cannot be written, before the work is done."""
-    if path.suffix.lower() not in _FORMATS:
+    if path.suffix and path.suffix.lower() not in _FORMATS:
         raise InputError(f"cannot write {path}: its suffix must be one of {', '.join(_FORMATS)}")
 
 
@@ -97,6 +97,7 @@ def _mdf(version: str) -> Callable[[Columns, Units], bytes]:
 _FORMATS = {
     ".csv": _csv,
     ".txt": _csv,
+    ".dat": _csv,
     ".parquet": _parquet,
     ".pq": _parquet,
     ".mat": _matlab,
