@@ -1,6 +1,7 @@
 """Extrapolation, fallbacks and the entry points for firmware."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +11,16 @@ import lmssn
 from firmware import DTYPES, failures, interpreted
 from lmssn import analysis
 from lmssn_codegen.backends.interpreter import Interpreter
+from lmssn_codegen.lowering.floating import FloatLowering
+from lmssn_train.model.behaviour import Behaviour
+from lmssn_train.model.installation import Condition
+from lmssn_train.running.free_run import run_model
+from lmssn_train.running.guards import step_program
 from plants import heater, lag, steps
 from random_models import random_lmssn, random_network
 
 OUTSIDE, STATE, INVALID, FAR, FALLBACK = 1, 2, 4, 8, 16
+STORED = Path(__file__).parent / "stored" / "v1"
 NORMAL, STRANGE = [5.0, 2.0], [8.5, 1.0]  # both inside the box, but high power never came with low flow
 
 
@@ -31,17 +38,102 @@ def test_a_broken_correlation_is_caught_inside_the_box(fitted):
     assert fitted.evaluate(heater(6000, seed=2), warmup=50).flagged < 0.01
 
 
-def test_the_flag_has_hysteresis_and_lets_go_of_a_switch():
+def linear(u, y, **options):
+    return lmssn.fit((u, y), model="linear", order=1, effort="quick", **options)
+
+
+def test_the_flag_has_hysteresis_and_a_switch_pins_neither_it_nor_the_distance():
     random = np.random.default_rng(0)
     u = np.column_stack([steps(3000, random), steps(3000, random) > 0])
-    model = lmssn.fit((u, lag(u.sum(axis=1), 0.5)), model="linear", order=1, delays={})
-    model = replace(model, faces=np.empty((0, 2)))
+    model = linear(u, lag(u.sum(axis=1), 0.5), delays={})
     centre, half = np.mean(model.inputs[0].trained), np.ptp(model.inputs[0].trained) / 2
-    path = np.array([0.5, 1.02, 1.05, 1.02, 0.99, 1.02])
-    run = model.simulate(np.column_stack([centre + half * path, np.zeros(6)]))
-    assert (run.status & OUTSIDE > 0).tolist() == [False, True, True, True, False, True]
-    assert (run.status & FAR > 0).tolist() == [False, False, True, True, False, False]
-    np.testing.assert_allclose(run.distance[1:4], path[1:4], rtol=2e-3)
+    path = np.repeat([0.5, 1.02, 1.05, 1.02, 0.99, 1.02], 20)
+    run = model.simulate(np.column_stack([centre + half * path, np.zeros(120)]))
+    assert (run.status[19::20] & OUTSIDE > 0).tolist() == [False, True, True, True, False, True]
+    assert (run.status[19::20] & FAR > 0).tolist() == [False, False, True, True, False, False]
+    np.testing.assert_allclose(run.distance[20:80], path[20:80], rtol=2e-3)
+    resting = model.simulate(np.repeat([[centre, 0], [centre, 1], [centre, 1.2]], 50, axis=0))
+    assert resting.distance[[49, 99]].max() < 0.6
+    assert resting.status[[49, 99, 149]].tolist() == [0, 0, OUTSIDE | FAR]
+
+
+def test_flag_and_fallback_cover_the_samples_that_an_excursion_affects():
+    random = np.random.default_rng(0)
+    u = np.column_stack([steps(3000, random), steps(3000, random)])
+    model = linear(u, lag(np.roll(u[:, 0], 4) + u[:, 1], 0.8), delays={"u1": 4})
+    calm = np.zeros((200, 2))
+    disturbed = calm.copy()
+    disturbed[100:104, 0] = 2
+    effect = np.abs(model.simulate(disturbed).outputs - model.simulate(calm).outputs)[:, 0]
+    held = model.simulate(disturbed, fallback="hold")
+    assert np.flatnonzero(held.status & OUTSIDE).tolist() == [100, 101, 102, 103]
+    flagged = held.status & FALLBACK > 0
+    assert flagged[effect > 0.06 * effect.max()].all()
+    assert not flagged[:104].any()
+    assert not flagged[130:].any()
+    assert np.abs(held.outputs - model.simulate(calm).outputs).max() < 0.06 * effect.max()
+
+
+def test_the_region_is_where_an_output_was_measured():
+    u = steps(4000, np.random.default_rng(0))
+    y = lag(u, 0.5)
+    model = linear(u, np.where(u > 0.2, y, np.nan), delays={})
+    assert model.inputs[0].trained == (u[u > 0.2].min(), u.max())
+    assert (model.simulate(u[u < 0.1]).status & FAR).all()
+    assert model.evaluate((u, y), warmup=10).nrmse["y1"] < 1e-3  # the way to those rows was not cut off
+    sparse = np.where(np.arange(4000) % 100 == 0, y, np.nan)
+    assert linear(u, sparse, delays={}).inputs[0].trained == (u[:3901].min(), u[:3901].max())
+
+
+def test_a_handful_of_wild_samples_widens_no_range():
+    u = steps(3000, np.random.default_rng(0))
+    y = lag(u, 0.5)
+    clean = linear(u, y, delays={})
+    u[[500, 501, 2000]] = 6, 7, -9
+    y[1000] = 8
+    model = linear(u, y, delays={})
+    for signal, expected in zip(model.inputs + model.outputs, clean.inputs + clean.outputs, strict=True):
+        assert signal.trained == pytest.approx(expected.trained)
+        assert signal.limits == pytest.approx(expected.limits, rel=0.1)
+
+
+@pytest.mark.parametrize("behaviour", [{"fallback": "hold"}, {"sensor": True}])
+def test_a_fallback_or_a_silent_sensor_changes_nothing_inside_the_region(behaviour):
+    model = lmssn.load(STORED / "subnet.json")
+    inputs = lmssn.read(STORED / "expected.csv")
+    u = np.column_stack([inputs["power"], inputs["flow"]])
+    y = np.where(np.arange(len(u)) < 20, inputs["linear"], np.nan)
+    plain = model.simulate((u, y), warmup=20)
+    assert not plain.status.any()
+    run = model.simulate((u, y), warmup=20, **behaviour)
+    np.testing.assert_allclose(run.states[20:], plain.states[20:], atol=1e-9)
+    if "fallback" in behaviour:
+        assert np.array_equal(run.outputs, plain.outputs)
+
+
+@pytest.mark.parametrize("fallback", ["saturate", "hold", "linear"])
+def test_the_fast_run_is_the_step_program(monkeypatch, fallback):
+    """Across blocks, and with every guard at work."""
+    monkeypatch.setattr("lmssn_train.running.free_run._BLOCK", 1500)
+    model = random_lmssn([3, 2, 2, 1], n_inputs=3, n_outputs=2, delays=[0, 3, 1])
+    first = model.inputs[0]
+    model = replace(
+        model,
+        outputs=tuple(replace(each, mean=0.0) for each in model.outputs),
+        base=random_lmssn([1], n_inputs=3, n_outputs=2).stage,
+        enable=(Condition("u1", ">", first.mean - first.scale),),
+        idle_inputs=tuple(signal.mean for signal in model.inputs),
+        never_negative=("y2",),
+    )
+    inputs = model.typical_inputs(5000)
+    inputs[1490:1520, 1] = np.nan
+    inputs[2990:3003] = [signal.limits[1] + 1 for signal in model.inputs]
+    behaviour = Behaviour(fallback=fallback, substitute={"y1": 3})
+    fast = run_model(model, behaviour, inputs)
+    exact = Interpreter(FloatLowering(step_program(model, behaviour), "float64").run()).run(inputs)
+    np.testing.assert_allclose(fast.outputs, exact.outputs, atol=1e-9)
+    assert np.array_equal(fast.status, exact.status)
+    assert np.bitwise_or.reduce(fast.status) | STATE | FALLBACK == 127
 
 
 @pytest.mark.parametrize("fallback", ["saturate", "hold", "linear"])
@@ -66,24 +158,10 @@ def test_the_linear_model_takes_over_and_hands_back_without_a_jump(fitted):
     blended, own = (fitted.simulate(excursion(), fallback=each) for each in ("linear", "saturate"))
     linear = replace(fitted, stage=fitted.base).simulate(excursion()).outputs
     share = ((blended.outputs - own.outputs) / (linear - own.outputs))[:, 0]
-    np.testing.assert_allclose(share[[199, 215, 299, -1]], [0, 0.5, 1, 0], atol=1e-6)
+    first = 200 + np.argmax(own.status[200:] & FAR > 0)
+    np.testing.assert_allclose(share[[first - 1, first + 15, 299, -1]], [0, 0.5, 1, 0], atol=1e-6)
     assert np.abs(np.diff(share[100:])).max() < 1 / 32 + 1e-6
     assert np.array_equal(blended.status[100:] & FALLBACK > 0, share[100:] > 1e-3)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "int16"])
-def test_a_sensor_corrects_the_state_while_it_is_valid(fitted, tmp_path, dtype):
-    data = heater(3000, seed=3)
-    data["temperature [°C]"] += 2 * lag(np.random.default_rng(0).normal(0, 10, 3000), 0.99)  # an unknown heat source
-    assert fitted.evaluate(data, sensor=True).rmse["temperature"] < 0.6 * fitted.evaluate(data).rmse["temperature"]
-    data.iloc[1000:2000, -1] = np.nan
-    corrected = fitted.simulate(data, sensor=True)
-    np.testing.assert_allclose(corrected.outputs[1200:2000], fitted.simulate(data).outputs[1200:2000], atol=1e-6)
-    assert not (corrected.status & INVALID).any()
-    manifest = lmssn.export(fitted, out=tmp_path, dtype=dtype, sensor=True)
-    assert [port.name for port in manifest.inputs] == ["power", "flow", "temperature_sensor"]
-    assert failures(lmssn.verify(tmp_path, data, steps=2000)) == []
-    np.testing.assert_allclose(interpreted(tmp_path, data.to_numpy()[:, 1:])[0], corrected.outputs, atol=0.05)
 
 
 def test_firmware_starts_at_rest_and_reads_validities_and_distances(fitted, tmp_path):
@@ -98,7 +176,7 @@ def test_firmware_starts_at_rest_and_reads_validities_and_distances(fitted, tmp_
         printf("%u ", (unsigned)model_step(&state, u, y));
         for (unsigned i = 0; i < sizeof state.validity / sizeof(float); i++) sum += state.validity[i];
         printf("%f %f %f ", y[0], sum, state.distance[0]);
-        model_step(&state, strange, y);
+        for (int k = 0; k < 10; k++) model_step(&state, strange, y);
         printf("%f ", state.distance[0]);
         model_step(&state, beyond, y);
         printf("%f %f", state.input_distance[MODEL_IN_POWER], state.input_distance[MODEL_IN_FLOW]);

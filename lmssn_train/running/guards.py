@@ -15,7 +15,6 @@ from lmssn_train.model.signals import bounds
 from lmssn_train.running import extrapolation, fallbacks, scaling, uncertainty
 from lmssn_train.running.observer import Observer, sensor_signals
 from lmssn_train.running.scaling import Signals, names, units
-from lmssn_train.running.starting import initialiser_program  # noqa: F401
 from lmssn_train.running.task import TaskBuilder, calls_in_a_sample
 
 _UNLIMITED = 1e30  # beyond any signal, and within float32
@@ -40,14 +39,18 @@ def step_program(
     sensors = sensor_signals(model) if behaviour.sensor else ()
     builder = TaskBuilder(scaling.ports((*model.inputs, *sensors)), calls_in_a_sample(model.dt, task))
     builder.settling_steps = settling_steps * builder.calls
-    guarded = _guard_inputs(builder, model, behaviour)
-    if behaviour.sensor:
-        observer = Observer(builder, model, guarded.disabled, guarded.far)
-        following, y = observer.step(guarded.x, guarded.u)
-    else:
-        following, y = model.dynamics.step(builder, guarded.x, guarded.u)
-    builder.update(guarded.stored_x, following)
-    return _guard_outputs(builder, y, guarded, model, behaviour)
+    present = _present_inputs(builder, model)
+    observer = Observer(builder, model) if behaviour.sensor else None
+    with builder.when_due():
+        guarded = _guard_inputs(present, model, behaviour)
+        if observer:
+            following, y = observer.step(guarded.x, guarded.u, guarded.disabled, guarded.far)
+        else:
+            following, y = model.dynamics.step(builder, guarded.x, guarded.u)
+        builder.update(guarded.stored_x, following)
+        output, ports = _guard_outputs(y, guarded, model, behaviour)
+        output = builder.held(output, ports)
+    return builder.finish(output, ports, model.dt / builder.calls if model.dt else None)
 
 
 @lru_cache(maxsize=16)
@@ -57,22 +60,24 @@ def guards_alone(model: Identified, behaviour: Behaviour) -> Program:
     It finds their inputs in the state `u`, and fills in the states `x` and `y` with their results.
     """
     builder = TaskBuilder(scaling.ports(model.inputs), 1)
-    guarded = _guard_inputs(builder, model, behaviour)
+    guarded = _guard_inputs(_present_inputs(builder, model), model, behaviour)
     builder.observe("u", "what the dynamics take", guarded.u, -_UNLIMITED, _UNLIMITED)
     zeros = np.zeros(len(model.outputs))
     y = builder.state("y", "what the dynamics give", zeros, [zeros - _UNLIMITED, zeros + _UNLIMITED])
-    return _guard_outputs(builder, y, guarded, model, behaviour)
+    return builder.finish(*_guard_outputs(y, guarded, model, behaviour), model.dt)
 
 
-def _guard_inputs(builder: TaskBuilder, model: Identified, behaviour: Behaviour) -> _Guarded:
+def _present_inputs(builder: TaskBuilder, model: Identified) -> Value:
+    valid, previous = _valid_inputs(builder, model.inputs)
+    return builder.averaged(valid, previous, model.inputs) if model.task else valid
+
+
+def _guard_inputs(present: Value, model: Identified, behaviour: Behaviour) -> _Guarded:
     if not model.ranges_known and behaviour != Behaviour():
         raise InputError(
-            "no trained range is known, so there is no fallback or correction; import the network with data"
+            "no trained range is known, so there is no fallback, correction or bound; import the network with data"
         )
-    present, previous = _valid_inputs(builder, model.inputs)
-    if model.task:
-        present = builder.averaged(present, previous, model.inputs)
-    builder.slow_down()
+    builder = present.builder
     disabled = None
     if model.enable:
         disabled = _disabled(present, model)
@@ -153,9 +158,8 @@ def _delayed(present: Value, signals: Signals) -> Value:
     return builder.concatenate(arriving).within(*scaling.limits(builder, signals, "delayed_input"))
 
 
-def _guard_outputs(
-    builder: TaskBuilder, y: Value, guarded: _Guarded, model: Identified, behaviour: Behaviour
-) -> Program:
+def _guard_outputs(y: Value, guarded: _Guarded, model: Identified, behaviour: Behaviour) -> tuple[Value, list[Port]]:
+    builder = y.builder
     bound = None
     if behaviour.uncertainty:
         assert guarded.aftereffect is not None
@@ -180,8 +184,7 @@ def _guard_outputs(
     if bound is not None:
         output = builder.concatenate([output, bound])
         ports += uncertainty.bound_ports(model)
-    period = model.dt / builder.calls if model.dt else None
-    return builder.finish(builder.held(output, ports), ports, period)
+    return output, ports
 
 
 def _not_negative(output: Value, disabled: Value | None, model: Identified) -> Value:

@@ -1,6 +1,7 @@
 """What a step learns from a real sensor for each output: a correction of the state, and a lasting offset and gain."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -32,17 +33,15 @@ def sensor_signals(model: Identified) -> tuple[Signal, ...]:
 class Observer:
     """Builds the step of a model whose last inputs are sensors. All its values are standardised."""
 
-    def __init__(self, builder: TaskBuilder, model: Identified, disabled: Value | None, far: Value | None) -> None:
+    def __init__(self, builder: TaskBuilder, model: Identified) -> None:
         self.builder = builder
         self.model = model
-        self.far = far
         self.reach = 2 * float(np.abs(standardised(bounds(model.outputs), model.outputs)).max())
         builder.begin("Sensors")
         raw = builder.input[len(model.inputs) :]
         saturated = raw.clamp(*scaling.limits(builder, model.outputs, "sensor"))
         readings = scaling.standard(saturated, model.outputs, "sensor")
         self.readings, self.invalid = builder.latest(readings, raw.invalid(), self.reach)
-        self.disabled = disabled
 
         scales = np.array([signal.scale for signal in model.outputs])
         ones = np.ones(len(scales))
@@ -62,34 +61,35 @@ class Observer:
         ).named("learnt_offset")
         self.standard_offset = self.offset * builder.constant(1 / scales, "learnt_offset_gain")
 
-    def step(self, x: Value, u: Value) -> tuple[Value, Value]:
+    def step(self, x: Value, u: Value, disabled: Value | None, far: Value | None) -> tuple[Value, Value]:
         """x(k+1) and y(k), as a family's step gives them."""
         dynamics = self.model.dynamics
+        learn = partial(self._innovation, disabled=disabled, far=far)
         if self.model.analysers:  # a late reading says little about the present state
             following, y = dynamics.step(self.builder, x, u)
-            self._innovation(self._through_analysers(y), absorbed=1)
+            learn(self._through_analysers(y))
         elif dynamics.predicts:
-            following, y = dynamics.predict(self.builder, x, u, lambda y: self._innovation(y, absorbed=1))
+            following, y = dynamics.predict(self.builder, x, u, learn)
         else:
             following, y = dynamics.step(self.builder, x, u)
             gain, absorbed = state_correction(self.model)
-            innovation = self._innovation(y, absorbed)
+            innovation = learn(y, absorbed)
             self.builder.begin("Correction of the state from the sensors", "x(k+1) += correction innovation")
             following += innovation.affine(gain, np.zeros(self.model.order), "correction")
         self.builder.begin("Learnt gain and offset", "y = learnt_gain y + learnt_offset")
         return following, (y * self.gain + self.standard_offset).named("adapted_output")
 
-    def _innovation(self, y: Value, absorbed: Array | float) -> Value:
+    def _innovation(self, y: Value, absorbed: Array | float = 1, *, disabled: Value | None, far: Value | None) -> Value:
         """The sensors less the adapted outputs, or 0 without a reading. The offset and the gain learn from it."""
         builder = self.builder
         equation = "learnt_offset += rate innovation\nlearnt_gain += rate innovation y"
         builder.begin("Learning from the sensors", equation)
         expected = (y * self.gain + self.standard_offset).clamp(-self.reach, self.reach).named("expected_reading")
         innovation = self.invalid.select(0.0, self.readings - expected)
-        if self.disabled is not None:
-            innovation = self.disabled.select(0.0, innovation)
+        if disabled is not None:
+            innovation = disabled.select(0.0, innovation)
         innovation = innovation.named("innovation")
-        lesson = innovation if self.far is None else self.far.select(0.0, innovation).named("trusted_innovation")
+        lesson = innovation if far is None else far.select(0.0, innovation).named("trusted_innovation")
 
         waiting = [each.dead_time + each.time_constant for each in self.model.analysers.values()]
         slowest = max(decay_steps(self.model), 10 * max(waiting, default=0) / (self.model.dt or 1))

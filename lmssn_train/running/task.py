@@ -1,6 +1,7 @@
 """A model in a task that is faster than its sample time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -28,13 +29,13 @@ def calls_in_a_sample(dt: float | None, task: float | None) -> int:
 class TaskBuilder(Builder):
     """Builds a step that is called `calls` times in each sample. The first of those calls is due.
 
-    After `slow_down`, states and flags change only in a call that is due. With one call, all this adds nothing.
+    With one call, none of its methods adds anything to the step.
     """
 
     def __init__(self, inputs: Sequence[Port], calls: int) -> None:
         super().__init__(inputs)
         self.calls = calls
-        self._slowed = False
+        self._held_flags: list[tuple[Status, Value]] | None = None  # a list inside `when_due`
         if calls > 1:
             self.begin("Task", f"The model steps in one of {calls} calls. In the others, its results are held.")
             waiting = self.state("calls_to_wait", "until the model's next step", [0.0], [[0], [calls]], "whole")
@@ -42,33 +43,34 @@ class TaskBuilder(Builder):
             self._due = (left < 0.5).named("step_due")
             self.update(waiting, self._due.select(calls - 1.0, left - 1.0))
 
-    def slow_down(self) -> None:
-        self._slowed = self.calls > 1
-
-    def update(self, state: Value, following: Value, name: str = "") -> Value:
-        if self._slowed:
-            stepped = self.apply("stored", following, state).named(f"stepped_{self.nodes[state.node].name}")
-            following = self._due.select(stepped, state)
-        return super().update(state, following, name)
+    @contextmanager
+    def when_due(self) -> Iterator[None]:
+        """The other calls skip what is built inside, and repeat its flags."""
+        if self.calls == 1:
+            yield
+            return
+        self._held_flags = held = []
+        with self.only_if(self._due):
+            yield
+        self._held_flags = None
+        self.begin("Results of the model's last step")
+        for bit, stored in held:
+            self.flag(bit, stored > 0.5)
 
     def flag(self, bit: Status, condition: Value) -> None:
-        if self._slowed:
-            name = f"held_{str(bit.name).lower()}"
-            held = self.state(name, "1 if the model's last step set this status bit", [0.0], [[0.0], [1.0]], "whole")
-            condition = self.update(held, condition.select(1.0, 0.0)) > 0.5
-        super().flag(bit, condition)
+        if self._held_flags is None:
+            super().flag(bit, condition)
+            return
+        name = f"held_{str(bit.name).lower()}"
+        state = self.state(name, "1 if the model's last step set this status bit", [0.0], [[0], [1]], "whole")
+        self._held_flags.append((bit, self.update(state, condition.select(1.0, 0.0))))
 
     def held(self, outputs: Value, ports: Sequence[Port]) -> Value:
-        """The outputs of the model's last step."""
+        """Keep the outputs that were computed when due, for the other calls."""
         if self.calls == 1:
             return outputs
-        self.begin("Outputs, held until the model's next step")
         ends = np.transpose([port.limits for port in ports])
-        middle = ends.mean(axis=0)
-        reach = np.outer([-1, 1], np.ptp(ends, axis=0))
-        centre = self.constant(middle, "held_centre")
-        state = self.state("task_output", "the last outputs, less the middle of their range", 0 * middle, reach)
-        return self.update(state, outputs - centre).clamp(*scaling.ends(self, 4 * reach, "task_output")) + centre
+        return self.update(self.state("task_output", "of the model's last step", ends.mean(axis=0), ends), outputs)
 
     def averaged(self, present: Value, previous: Value, signals: scaling.Signals) -> Value:
         """The mean of the inputs since the model's last step.
@@ -97,7 +99,7 @@ class TaskBuilder(Builder):
         zeros = np.zeros(len(readings))
         kept = self.state("last_reading", "of each sensor, standardised", zeros, [zeros - reach, zeros + reach])
         fresh = self.state("reading_fresh", "1 if the model has not used it", zeros, [zeros, zeros + 1], "whole")
-        readings = super().update(kept, invalid.select(kept, readings).clamp(-reach, reach))
+        readings = self.update(kept, invalid.select(kept, readings).clamp(-reach, reach))
         available = invalid.select(fresh.clamp(0.0, 1.0), 1.0).named("reading_available")
-        super().update(fresh, self._due.select(0.0, available))
+        self.update(fresh, self._due.select(0.0, available))
         return readings, available < 0.5
