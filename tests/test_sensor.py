@@ -182,6 +182,7 @@ def test_a_real_sensor_corrects_the_state_and_a_broken_one_teaches_only_so_much(
     assert fitted.evaluate(data, sensor=True).rmse["temperature"] < 0.6 * fitted.evaluate(data).rmse["temperature"]
     data["temperature [°C]"] = np.where(np.arange(3000) < 2500, 1000.0, np.nan)
     output = fitted.outputs[0]
+    fitted = replace(fitted, analysers={"temperature": Analyser(0, 0)})  # so that no state is driven out of its range
     free = fitted.simulate(data).outputs[2700:] - output.mean
     taught = fitted.simulate(data, sensor=True).outputs[2700:] - output.mean
     gain, offset = np.polyfit(free[:, 0], taught[:, 0], 1)

@@ -17,7 +17,8 @@ from lmssn_train.data.training import TrainingData
 from lmssn_train.model import region
 from lmssn_train.model.describing import input_statistics, measured_signal, values_at
 from lmssn_train.model.identified import Identified, Stage
-from lmssn_train.model.installation import Analyser, Condition, Seconds, aligned_outputs, behind_lags, enabled_rows
+from lmssn_train.model.installation import Analyser, Condition, Seconds, enabled_rows
+from lmssn_train.model.recorded import aligned_outputs, behind_lags
 from lmssn_train.model.signals import Signal, bounds, physical, standardised, tame
 from lmssn_train.model.storage import model_hash
 from lmssn_train.running import scaling

@@ -2,8 +2,8 @@
 
 import operator
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -11,7 +11,6 @@ from pydantic import Field, FiniteFloat
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
-from lmssn_train.data.section import Section
 
 Seconds = Annotated[FiniteFloat, Field(ge=0)]
 _RELATIONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
@@ -83,28 +82,3 @@ class Analyser:
         bridged = np.interp(samples, samples[known], lagged[known])
         pole = self.pole(dt)
         return (bridged - pole * np.append(bridged[0], bridged[:-1])) / (1 - pole)
-
-
-def aligned_outputs(
-    outputs: Array, enabled: Array, names: Sequence[str], analysers: Mapping[str, Analyser], dt: float | None
-) -> Array:
-    """Recorded outputs, each beside the inputs that it comes from, and missing where the model is not enabled."""
-    aligned = np.where(enabled[:, None], outputs, np.nan)
-    for name, analyser in analysers.items():
-        assert dt is not None
-        column = aligned[:, names.index(name)]
-        column[:] = np.where(enabled, analyser.ahead(column, dt), np.nan)
-    return aligned
-
-
-def behind_lags(section: Section, names: Sequence[str], analysers: Mapping[str, Analyser], dt: float | None) -> Section:
-    """A section of aligned outputs, changed so that its errors are those between recording and model's reading.
-
-    Its outputs are what the lags turn into the recording, and its errors pass through the lags.
-    """
-    if dt is None or not any(analyser.time_constant for analyser in analysers.values()):
-        return section
-    each = [analysers.get(name, Analyser(0, 0)) for name in names]
-    recorded = np.where(section.weights > 0, section.outputs, np.nan)
-    true = [analyser.without_lag(column, dt) for analyser, column in zip(each, recorded.T, strict=True)]
-    return replace(section, outputs=np.column_stack(true), lag=np.array([analyser.pole(dt) for analyser in each]))

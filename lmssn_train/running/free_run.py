@@ -15,7 +15,7 @@ from lmssn_train.families.family import Family
 from lmssn_train.families.programs import encoder_program
 from lmssn_train.model.behaviour import Behaviour
 from lmssn_train.model.identified import Identified, Stage
-from lmssn_train.model.installation import aligned_outputs, behind_lags
+from lmssn_train.model.recorded import aligned_outputs, behind_lags
 from lmssn_train.model.signals import physical, standardised
 from lmssn_train.running.columns import Columns
 from lmssn_train.running.guards import guards_alone, step_program
