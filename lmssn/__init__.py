@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lmssn.fitting import fit
     from lmssn.importing import import_onnx
     from lmssn.model import Model, evaluate, load, select, simulate
+    from lmssn.plotting import plot
     from lmssn.reporting import report
     from lmssn.searching import search
 
@@ -40,6 +41,7 @@ __all__ = [
     "import_onnx",
     "info",
     "load",
+    "plot",
     "plots",
     "read",
     "report",
@@ -57,6 +59,7 @@ _MODULES = {
     "frequency_response": "data",
     "import_onnx": "importing",
     "info": "describing",
+    "plot": "plotting",
     "read": "data",
     "report": "reporting",
     "search": "searching",

@@ -3,6 +3,7 @@
 SUMMARIES = {
     "demo": "Fit, export and verify a NOx sensor for a simulated diesel engine.",
     "info": "Describe a model, or list the channels of a data file.",
+    "plot": "Draw the channels of data files, with gaps and suspect values.",
     "fit": "Identify a model from measurements. Ctrl-C keeps the best model so far.",
     "import": "Make a model of a network that was trained elsewhere.",
     "select": "Take another of the sizes that a model went through.",
