@@ -148,7 +148,8 @@ def test_a_bad_dcm_file_is_refused(narrow, tmp_path, text, message):
 
 def test_the_dcm_file_of_a_retrained_model_turns_the_old_code_into_the_new(model, narrow, tmp_path):
     stage = replace(model.stage, dynamics=model.dynamics.with_rows(model.dynamics.rows * 0.97))
-    lmssn.export(replace(model, stage=stage), out=tmp_path, like=narrow)
+    outputs = tuple(replace(each, mean=each.mean + 0.1, scale=each.scale * 1.02) for each in model.outputs)
+    lmssn.export(replace(model, stage=stage, outputs=outputs), out=tmp_path, like=narrow)
     inputs = model.typical_inputs(100)
     flashed = open_export(narrow, tmp_path / "model.dcm").run(inputs).outputs
     assert np.array_equal(flashed, open_export(tmp_path).run(inputs).outputs)

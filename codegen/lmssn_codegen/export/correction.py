@@ -74,7 +74,10 @@ def _curve(builder: Builder, y: Value, port: Port, name: str, axis: Axis) -> Val
     rows = [f"at {point:g}" for point in axis.points]
     description = f"Added to {port.name}, over the model's own {port.name}"
     values = builder.tunable(np.zeros(_POINTS), name, description, (-reach, reach), rows, [port.unit] * _POINTS)
-    position = ((y - axis.first) * (1 / axis.spacing)).clamp(0.0, _POINTS - 1.0).named(f"{name}_position")
+    # The ends have names because their raw values follow the model's scaling, which retraining may change.
+    first = builder.constant(0.0, f"{name}_first_point")
+    last = builder.constant(_POINTS - 1.0, f"{name}_last_point")
+    position = ((y - axis.first) * (1 / axis.spacing)).clamp(first, last).named(f"{name}_position")
     distances = abs(position - builder.constant(np.arange(_POINTS)))
     weights = (1.0 - distances.clamp(0.0, 1.0)).named(f"{name}_weight", rows)
     return (weights * values).sum().named(f"{name}_here")

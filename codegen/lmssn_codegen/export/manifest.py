@@ -48,6 +48,7 @@ class Manifest(Brief):
     output_range: dict[str, tuple[float | None, float | None]]
     error: dict[str, float]  # per output: RMS difference from the trained model, over its standard deviation
     error_measured_on: str
+    failure: str | None = None  # why the export missed its tolerance, if it did
     compact_onnx_error: dict[str, float] | None
     widened: tuple[str, ...]
     files: dict[FileName, str]  # SHA-256

@@ -129,6 +129,7 @@ def export_program(
         output_range=dict(options.output_range),
         error=_by_output(program, error),
         error_measured_on=f"{len(reference.outputs)} {'generated' if generated else 'given'} samples",
+        failure=failure,
         compact_onnx_error=compact_error,
         widened=lowered.layout.wide,
         files={file: digest(content) for file, content in sorted(files.items())},
