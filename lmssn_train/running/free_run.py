@@ -74,12 +74,6 @@ def free_run(model: Identified, inputs: Array, warmup: Array | None = None) -> F
     return run_model(model, Behaviour(), inputs, warmup, 0 if warmup is None else len(warmup))
 
 
-def programmed_run(model: Identified, behaviour: Behaviour, inputs: Array, warmup: Array | None = None) -> FreeRun:
-    n_inputs = len(model.inputs)
-    measured = inputs[:, n_inputs:] if behaviour.sensor else warmup
-    return run_model(model, behaviour, inputs[:, :n_inputs], measured, 0 if warmup is None else len(warmup))
-
-
 def guard_values(model: Identified, behaviour: Behaviour, inputs: Array, name: str) -> Array:
     """What the value of this name in the guards is at each sample of a run."""
     guards = Columns(guards_alone(model, behaviour))

@@ -140,7 +140,7 @@ def _disabled(inputs: Value, model: Identified) -> Value:
             case "<=":
                 failed = (value > threshold).select(1.0, failed)
     assert isinstance(failed, Value)
-    disabled = (failed.named("condition_failed") > 0.5).named("not_enabled")
+    disabled = (failed.named("condition_failed") > 0.0).named("not_enabled")
     builder.flag(Status.NOT_ENABLED, disabled)
     return disabled
 
@@ -193,7 +193,7 @@ def _not_negative(output: Value, disabled: Value | None, model: Identified) -> V
     floor = builder.constant([0 if signal.name in model.never_negative else -_UNLIMITED for signal in model.outputs])
     negative = (output < floor).any().named("output_negative")
     if disabled is not None:
-        negative = disabled.select(0.0, negative.select(1.0, 0.0)) > 0.5
+        negative = disabled.select(0.0, negative.select(1.0, 0.0)) > 0.0
     builder.flag(Status.OUTPUT_LIMIT, negative)
     return output.clamp(floor, _UNLIMITED).named("floored_output")
 

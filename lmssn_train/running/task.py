@@ -40,7 +40,7 @@ class TaskBuilder(Builder):
             self.begin("Task", f"The model steps in one of {calls} calls. In the others, its results are held.")
             waiting = self.state("calls_to_wait", "until the model's next step", [0.0], [[0], [calls]], "whole")
             left = waiting.clamp(0.0, calls - 1.0).named("calls_left")
-            self._due = (left < 0.5).named("step_due")
+            self._due = (left < 1.0).named("step_due")
             self.update(waiting, self._due.select(calls - 1.0, left - 1.0))
 
     @contextmanager
@@ -55,7 +55,7 @@ class TaskBuilder(Builder):
         self._held_flags = None
         self.begin("Results of the model's last step")
         for bit, stored in held:
-            self.flag(bit, stored > 0.5)
+            self.flag(bit, stored > 0.0)
 
     def flag(self, bit: Status, condition: Value) -> None:
         if self._held_flags is None:
@@ -102,4 +102,4 @@ class TaskBuilder(Builder):
         readings = self.update(kept, invalid.select(kept, readings).clamp(-reach, reach))
         available = invalid.select(fresh.clamp(0.0, 1.0), 1.0).named("reading_available")
         self.update(fresh, self._due.select(0.0, available))
-        return readings, available < 0.5
+        return readings, available < 1.0
