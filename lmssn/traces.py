@@ -41,7 +41,7 @@ class Shade:
 class Chart:
     title: str
     x: Array  # rising
-    lines: Sequence[Line]
+    lines: Sequence[Line]  # the first lies at the bottom, the second on top
     shaded: Sequence[Shade] = ()
     x_label: str = "time [s]"
     group: int = 0  # charts of one group with the same label zoom together
@@ -73,7 +73,7 @@ def zoomable(charts: Sequence[Chart]) -> Zoomable:
 
     script, places = components(figures, wrap_script=False)
     library = Resources("inline", components=["bokeh"]).js_raw[0]
-    scripts = [library, script]
+    scripts = [library, f"Bokeh.logger.set_level('error');{script}"]
     hashes = (base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in scripts)
     return Zoomable(
         charts=[_captioned(chart, str(place)) for chart, place in zip(charts, places, strict=True)],
@@ -100,7 +100,8 @@ def _figure(chart: Chart, points: int) -> "figure":
         if shade.mask.any():
             starts, ends = _stretches(chart.x, shade.mask)
             drawn.vstrip(x0=starts, x1=ends, color=_colour(_SHADE_COLOURS, i), fill_alpha=0.25, line_alpha=0.5)
-    for i, line in enumerate(chart.lines):
+    for i in [0, *range(len(chart.lines) - 1, 0, -1)]:
+        line = chart.lines[i]
         x, y = _thinned(chart.x, line.values, points)
         if line.is_held:
             drawn.step(x, y, mode="after", color=_colour(_LINE_COLOURS, i))

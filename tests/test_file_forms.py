@@ -1,22 +1,28 @@
 """A file as people save it gives the values of the clean one."""
 
 import datetime
+from decimal import Decimal
+from itertools import permutations
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from asammdf import MDF, Signal
+from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
 import lmssn
 from lmssn import InputError
+from lmssn_train.data.opening import as_list
+from lmssn_train.data.writing import write_table
 
 TIME = np.arange(30) / 10
 SPEED, NOX = 1000 + 50.25 * np.arange(30), np.round(np.sin(np.arange(30)) * 200, 3)
 HEADER = "time [s],speed [rpm],nox [ppm]"
 ROWS = [f"{t},{speed},{nox}" for t, speed, nox in zip(TIME, SPEED, NOX, strict=True)]
 CLEAN = "\n".join([HEADER, *ROWS, ""])
+HEADER_ROWS = {"names": "time,speed,nox", "sources": "trip,ECU,Analyser", "units": "[s],[rpm],[ppm]"}
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -68,6 +74,45 @@ TEXTS = {
     "iso timestamps": with_time(datetime.datetime.isoformat),
     "german timestamps": with_time(lambda t: t.strftime("%d.%m.%Y %H:%M:%S.%f")),
     "times of day": with_time(lambda t: t.strftime("%H:%M:%S.%f")),
+    "unnamed timestamps": with_time(datetime.datetime.isoformat).replace("time,", ",", 1),
+    "milliseconds since 1970": with_time(lambda t: round(t.timestamp() * 1000)),
+    **{
+        f"clock called {name}": CLEAN.replace("time [s]", name)
+        for name in ("Device Time", "SECONDS", "Test_Time(s)", "Messzeit", "Temps (s)", "TimeSec", "x [s]", "时间")
+    },
+    "a duration that is no clock": lines(
+        "injection time [ms]," + HEADER, *(f"{n % 7}.5,{r}" for n, r in enumerate(ROWS))
+    ),
+    "a coarse clock beside a fine one": lines(
+        "Time,Elapsed [s],speed [rpm],nox [ppm]", *(f"12:00:0{i // 10},{row}" for i, row in enumerate(ROWS))
+    ),
+    **{
+        f"step in the header: {step}": lines(step, "speed [rpm],nox [ppm]", *(row.partition(",")[2] for row in ROWS))
+        for step in ("# Sample rate: 10 Hz", "Sampling interval [ms],100", "% dt = 0.1")
+    },
+    **{
+        f"header rows: {' '.join(order)}": lines("Trip,[code],7", "", *(HEADER_ROWS[row] for row in order), *ROWS)
+        for order in permutations(HEADER_ROWS)
+    },
+    "units above the names": lines("s,rpm,ppm", "time,speed,nox", *ROWS),
+    "a ruler under the names": lines(HEADER, "-----,-----,-----", *ROWS),
+    "marker lines": lines(HEADER, *ROWS[:9], "MARK 001 - manual", *ROWS[9:20], "Lap 2,,", *ROWS[20:]),
+    "header repeated": lines(HEADER, *ROWS[:9], HEADER, *ROWS[9:]),
+    "a repeated row": lines(HEADER, *ROWS[:9], *ROWS[8:]),
+    "labview": lines(
+        *("LabVIEW Measurement\t", "Channels\t2\t", "Samples\t30\t30\t", "Y_Unit_Label\trpm\tppm\t"),
+        *("Delta_X\t0.1\t0.1\t", "***End_of_Header***\t\t\t", "X_Value\tspeed\tnox\tComment"),
+        *(f"\t{speed}\t{nox}" for speed, nox in zip(SPEED, NOX, strict=True)),
+    ),
+    "long table": lines(
+        "t;signal;value;unit",
+        *(f"{t};speed;{s};rpm\n{t};nox;{n};ppm\n{t};state;ok;" for t, s, n in zip(TIME, SPEED, NOX, strict=True)),
+    ),
+    "long table, channel by channel": lines(
+        "Name,Time,Value",
+        *(f"speed [rpm],{t},{value}" for t, value in zip(TIME, SPEED, strict=True)),
+        *(f"nox [ppm],{t},{value}" for t, value in zip(TIME, NOX, strict=True)),
+    ),
 }
 
 
@@ -98,6 +143,48 @@ def test_names_beyond_ascii(tmp_path, encoding):
 def test_a_long_file_with_text_far_down(tmp_path, encoding):
     text = lines("größe,remark", *["1.5,fine"] * 60_000, "2.5,zu heiß")
     assert lmssn.read(written(tmp_path / "run.csv", text.encode(encoding)), "größe")["größe"].sum() == 90_002.5
+
+
+def test_early_rows_of_dashes_are_data(tmp_path):
+    text = lines(HEADER + ",oil,boost", *(f"{t},-,-,-,-" for t in TIME[:3]), *(row + ",80,1" for row in ROWS[3:]))
+    frame = lmssn.read(written(tmp_path / "run.csv", text))
+    np.testing.assert_array_equal(frame["nox"], [np.nan] * 3 + NOX[3:].tolist())
+
+
+@pytest.mark.parametrize("clocks", [("time [s]", "time [s]"), ("t_speed", "t_nox"), ("Time", "nox_time")])
+@pytest.mark.parametrize("padding", [",,", ""])
+def test_each_channel_has_the_clock_on_its_left(tmp_path, clocks, padding):
+    slow = [f",{t},{nox}" for t, nox in zip(TIME[::2], NOX[::2], strict=True)] + [padding] * 15
+    rows = (f"{t},{speed}{more}" for t, speed, more in zip(TIME, SPEED, slow, strict=True))
+    path = written(tmp_path / "run.csv", lines("{},speed,{},nox".format(*clocks), *rows))
+    frame = lmssn.read(path, inputs="speed", outputs="nox")
+    assert frame["speed"].tolist() == SPEED.tolist()
+    np.testing.assert_array_equal(frame["nox"], np.where(np.arange(30) % 2, np.nan, NOX))
+
+
+def test_thousands_of_columns(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 8000))).add_prefix("channel_")
+    table.to_csv(tmp_path / "run.csv", index=False)
+    assert lmssn.read(tmp_path / "run.csv", "channel_7999")["channel_7999"].tolist() == table.iloc[:, -1].tolist()
+
+
+def test_wildcards(tmp_path):
+    for name in ("run2.csv", "run1.csv", "other.csv"):
+        written(tmp_path / name, CLEAN)
+    assert as_list(f"{tmp_path}/run*.csv[5:8]") == [f"{tmp_path / name}[5:8]" for name in ("run1.csv", "run2.csv")]
+    with pytest.raises(InputError, match="no file matches"):
+        lmssn.read(tmp_path / "trip?.csv")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".mat", ".mf4", ".mdf"])
+def test_a_written_table_reads_back(tmp_path, suffix):
+    write_table(tmp_path / f"out{suffix}", {"time": TIME, "speed": SPEED, "nox": NOX}, {"speed": "rpm", "nox": "ppm"})
+    assert_right(lmssn.read(tmp_path / f"out{suffix}"), units=suffix not in (".csv", ".mat"))
+
+
+def test_a_format_that_cannot_be_written_is_refused(tmp_path):
+    with pytest.raises(InputError, match="its suffix must be one of"):
+        write_table(tmp_path / "out.xlsx", {"nox": NOX})
 
 
 def test_no_header(tmp_path):
@@ -131,7 +218,21 @@ def mdf(version):
     return write
 
 
+def parquet_with_dates(path):
+    table = pd.DataFrame({"speed": [Decimal(str(speed)) for speed in SPEED], "nox": NOX})
+    table.attrs["units"] = {"speed": "rpm", "nox": "ppm"}
+    table.set_index(pd.Timestamp("2024-01-01") + pd.to_timedelta(TIME, "s")).to_parquet(path)
+
+
+def tdms(path):
+    with TdmsWriter(path) as file:
+        for name, values, unit in (("speed", SPEED, "rpm"), ("nox", NOX, "ppm")):
+            file.write_segment([ChannelObject("bench", name, values, {"unit_string": unit, "wf_increment": 0.1})])
+
+
 CONTAINERS = {
+    "dates.parquet": parquet_with_dates,
+    "run.tdms": tdms,
     "run.xlsx": excel,
     "run.parquet": lambda path: frame().to_parquet(path),
     "run.mat": lambda path: savemat(path, {"run": {"time": TIME, "engine": {"speed": SPEED}, "nox": NOX, "by": "me"}}),
@@ -155,7 +256,7 @@ def test_containers(tmp_path, name):
 @pytest.mark.parametrize("name", CONTAINERS)
 def test_a_truncated_container_is_refused(tmp_path, name):
     CONTAINERS[name](tmp_path / name)
-    written(tmp_path / name, (tmp_path / name).read_bytes()[:300])
+    written(tmp_path / name, (tmp_path / name).read_bytes()[: 20 if name.endswith("tdms") else 300])
     with pytest.raises(InputError, match=name):
         lmssn.read(tmp_path / name, "speed,nox")
 

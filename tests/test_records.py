@@ -1,5 +1,7 @@
 """Time, units, gaps and faults in measurements."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,9 @@ import pytest
 import lmssn
 from lmssn import InputError
 from lmssn_train import limits
+from lmssn_train.data import units
+from lmssn_train.data.datasets import training_records
+from lmssn_train.data.source import ReadOptions
 from plants import heater
 
 POWER, FLOW, OUTPUT, TIME = "power [kW]", "flow [kg/min]", "temperature [°C]", "time [s]"
@@ -50,6 +55,32 @@ def test_other_units_and_a_faster_rate_are_converted(fitted, caplog):
 def test_data_that_does_not_fit_the_model_is_refused(fitted, change, message):
     with pytest.raises(InputError, match=message):
         fitted.simulate(change(heater(100, seed=2)))
+
+
+@pytest.mark.parametrize("order", permutations(range(3)))
+def test_units_agree_across_files_in_any_order(order):
+    data = heater(600, seed=1)
+    power = data.pop(POWER)
+    files = [data.assign(**{name: power * factor}) for name, factor in (("power", 1), (POWER, 1), ("power [W]", 1e3))]
+    records, _, wanted = training_records([files[i] for i in order], None, "power", "temperature", None, ReadOptions())
+    assert wanted[0].unit == records[0].columns[0].unit == "kW"
+    for record in records:
+        np.testing.assert_allclose(record.inputs[:, 0], power)
+
+
+def test_case_tells_mega_from_milli():
+    assert units.convert(np.array(1.0), "MW", "mW") == pytest.approx(1e9)
+    assert not units.same("g/MWh", "g/mWh")
+    assert units.same("KG/MIN", "kg/min")
+    assert units.same("mg/Stk", "mg/stk")
+
+
+def test_data_without_a_clock_is_not_silently_taken_at_the_models_rate(fitted, caplog):
+    data = heater(100, seed=2).drop(columns=TIME)
+    fitted.simulate(data, dt=0.1)
+    assert not caplog.text
+    fitted.simulate(data)
+    assert "found no clock, so rows are taken to be 0.1 s apart" in caplog.text
 
 
 def test_map_finds_a_renamed_column(fitted):
@@ -99,6 +130,7 @@ def cell(row, column, value):
         (cell(700, TIME, "#VALUE!"), r"run\.csv, column 'time', line 702"),
         (lambda data: data.assign(time=45355 + data[TIME] / 86400).drop(columns=TIME), "may count days"),
         (cell(40, TIME, 1.0), r"run\.csv, line 42: the time runs backwards"),
+        (lambda data: data.assign(**{TIME: data[TIME] // 1}), r"run\.csv, line 3: the time stands still"),
         (cell(40, TIME, np.nan), r"run\.csv, column 'time', line 42: the time is missing"),
         (lambda data: data.assign(**{FLOW: 2}), r"run\.csv: column 'flow' is 2 in every row"),
         (lambda data: data.assign(**{FLOW: 3 * data[POWER]}), r"run\.csv: the inputs 'power' and 'flow' are the same"),

@@ -83,8 +83,6 @@ class Series:
     def is_periodic(self, spans: Array) -> bool:
         """Otherwise it is logged on change, and its silence is no fault. `spans` are those of the recording."""
         clock = self.clock
-        if clock.regular and not len(clock.pauses) and len(self.time) > 4:
-            return True
         if not clock.steady or len(self.time) <= 4:
             return False
         before, after = self.time[clock.pauses], self.time[clock.pauses + 1]

@@ -46,6 +46,7 @@ class Sheet(Table):
         self._head = [cells for line, cells in sample if line >= self.first_line and self._is_data(cells)]
         if not self._head:
             raise InputError(f"{label} holds no rows of numbers")
+        self.first_line = next(line for line, cells in sample if cells is self._head[0])
         self.decimal = options.decimal or decimal_mark((cell for cells in self._head for cell in cells), label)
         self.step = stated_step("\t".join(map(str, cells)) for line, cells in sample if line < self.first_line)
         filled = [header.names] if self.has_header else self._head
@@ -82,14 +83,15 @@ class Sheet(Table):
         return Column.parse(str(name).strip() or str(index + 1), str(unit), aliases)
 
     def is_remark(self, cells: Cells) -> bool:
-        """A line between the rows: a comment, a marker such as `MARK 001`, or the header again."""
+        """A line between the rows: a comment, a marker such as `MARK 001`, a ruler, or the header again."""
         if is_comment(cells):
             return True
         texts = [cell for cell in cells if not is_missing(cell)]
         if self.width < 2 or not texts or any(map(is_number, texts)):
             return False
         is_alone = len(texts) == 1 and texts[0] is cells[0] and 0 in self._numeric
-        return is_alone or len(cells) < self.width or cells in (self._header.names, self._header.units)
+        is_ruler = not any(str(text).strip("-=_* ") for text in texts)
+        return is_alone or is_ruler or len(cells) < self.width or cells in (self._header.names, self._header.units)
 
     def _is_data(self, cells: Cells) -> bool:
         return not self.is_remark(cells)

@@ -82,10 +82,12 @@ def _highest_honest(values: Array) -> float:
     ranges = np.where(levels[:-1] > floor, levels[:-1] - floor, levels[:-1] - levels[0])
     above = len(values) - np.cumsum(counts)[:-1]
     gaps = np.flatnonzero((np.diff(levels) > _GAP_OF_REPEATED * ranges) & (ranges > 0) & (above <= _FEW * len(values)))
-    if not len(gaps):
+    if not len(gaps) or 0 in levels[gaps[-1] + 1 :]:  # zero is where a signal rests
         return levels[-1]
     last = gaps[-1]
-    needed = _gap_needed(values[values <= levels[last]], counts[last + 1 :], ranges[last])
+    needed = _gap_needed(
+        values[values <= levels[last]].clip(levels[last] - ranges[last]), counts[last + 1 :], ranges[last]
+    )
     return levels[last] if levels[last + 1] - levels[last] > needed * ranges[last] else levels[-1]
 
 
