@@ -50,7 +50,7 @@ def step_program(
         builder.update(guarded.stored_x, following)
         output, ports = _guard_outputs(y, guarded, model, behaviour)
         output = builder.held(output, ports)
-    return builder.finish(output, ports, model.dt / builder.calls if model.dt else None)
+    return builder.finish(builder.saturated(output, ports), ports, model.dt / builder.calls if model.dt else None)
 
 
 @lru_cache(maxsize=16)

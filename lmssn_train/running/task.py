@@ -72,6 +72,13 @@ class TaskBuilder(Builder):
         ends = np.transpose([port.limits for port in ports])
         return self.update(self.state("task_output", "of the model's last step", ends.mean(axis=0), ends), outputs)
 
+    def saturated(self, held: Value, ports: Sequence[Port]) -> Value:
+        """Held outputs, made safe from any bit pattern in the state. No computed output gets this far."""
+        if self.calls == 1:
+            return held
+        reach = 4 * np.abs([port.limits for port in ports]).max(axis=1)
+        return held.clamp(*scaling.ends(self, np.outer([-1, 1], reach), "task_output")).named("repeated_output")
+
     def averaged(self, present: Value, previous: Value, signals: scaling.Signals) -> Value:
         """The mean of the inputs since the model's last step.
 
