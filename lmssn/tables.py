@@ -54,6 +54,7 @@ def training(info: ModelInfo) -> Iterator[str]:
     if info.training_error is not None:
         held_out = "" if info.validation_error is None else f", {info.validation_error:.4g} on held-out data"
         yield f"NRMSE: {info.training_error:.4g} in training{held_out}"
+    yield from _adaptation(info)
     findings = info.findings
     if findings is None:
         return
@@ -133,6 +134,19 @@ def extent(evaluation: Evaluation) -> str:
     left_out = " and ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
     scored = f"A {evaluation.mode} over {evaluation.rows:,} samples"
     return f"{scored}: {evaluation.samples:,} were scored, as {left_out}." if left_out else f"{scored}, all scored."
+
+
+def _adaptation(info: ModelInfo) -> Iterator[str]:
+    found = info.provenance.get("adaptation")
+    if not found:
+        return
+    yield f"Resumed from {info.parent}. What changed: {found['change']}."
+    stages = {"before": "before", "gain_and_offset": "with a gain and an offset", "after": "after"}
+    for signal in info.outputs:
+        known = [key for key in stages if found[key].get(signal.name) is not None]
+        errors = [f"{quantity(found[key][signal.name], signal.unit)} {stages[key]}" for key in known]
+        if errors:
+            yield f"RMSE of {signal.name} on held-out new data: {', '.join(errors)}"
 
 
 def _figures(evaluation: Evaluation, output: str) -> dict[str, str | None]:

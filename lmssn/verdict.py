@@ -10,6 +10,7 @@ from lmssn import tables
 from lmssn.describing import ModelInfo
 from lmssn.results import Comparison, Evaluation
 from lmssn_codegen.brief import Brief
+from lmssn_codegen.export.blame import SETTINGS_TOLERANCE
 from lmssn_codegen.verification.verifier import Verification
 from lmssn_train.analysis.requirements import percent, quantity
 from lmssn_train.analysis.settling import Settling
@@ -17,7 +18,6 @@ from lmssn_train.analysis.settling import Settling
 Level = Literal["good", "caution", "bad"]
 _WORST_FIRST = ("bad", "caution", "good")
 _GOOD, _POOR = 0.2, 0.5  # NRMSE
-_FAITHFUL = 0.02  # an export's difference from its model, over the output's standard deviation
 _OFTEN = 0.02  # the share of flagged samples
 _COVERED = 0.85  # the least share of the errors that a 90 % bound should hold
 
@@ -154,7 +154,7 @@ def _settling(settling: Settling) -> Iterator[Finding]:
 
 def _differences(facts: Facts) -> Iterator[Finding]:
     for name, share in facts.differences.items():
-        level = _graded(share, _FAITHFUL)
+        level = _graded(share, SETTINGS_TOLERANCE)
         if level == "bad" and name in facts.specified:
             level = "caution"
         text = (
