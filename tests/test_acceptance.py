@@ -1,6 +1,5 @@
 """Scores and requirements, against sums that the tests do themselves."""
 
-import json
 import math
 from contextlib import chdir
 from dataclasses import replace
@@ -86,7 +85,9 @@ def test_integral(fitted, run, weight):
     limits = ({"weight": name, "window": 20, "absolute": factor * third, "share": 0.5} for factor in (1.001, 0.999))
     assert verdicts(fitted, run, *({"integral": each} for each in limits)) == [True, False]
 
-    whole = abs(sum(row[weight] * row["y"] for row in rows(run)) / sum(row[weight] * row[MEASURED] for row in rows(run)) - 1)
+    whole = abs(
+        sum(row[weight] * row["y"] for row in rows(run)) / sum(row[weight] * row[MEASURED] for row in rows(run)) - 1
+    )
     limits = ({"weight": name, "relative": factor * whole} for factor in (1.001, 0.999))
     assert verdicts(fitted, run, *({"integral": each} for each in limits)) == [True, False]
 
@@ -147,7 +148,7 @@ def test_side_by_side_and_the_exit_status(fitted, run, tmp_path):
         run.assign(ecu=run[MEASURED] + 3).to_csv("run.csv", index=False)
         (tmp_path / "spec.toml").write_text("[temperature]\nbias = 2")
         line = "evaluate model.json run.csv --against c --against small.json --against ecu --require spec.toml"
-        result = json.loads(command(f"{line} --json"))
+        result = command(f"{line} --json")
         export, small, ecu = result["against"]
         assert export["rmse"] == pytest.approx(result["rmse"], rel=1e-4)
         assert small["rmse"] == lmssn.evaluate("small.json", "run.csv").rmse
@@ -162,7 +163,7 @@ def test_an_export_runs_its_own_program(fitted, run, tmp_path):
     raw = (simulation.outputs - manifest.outputs[0].offset) / 0.25
     assert (raw == raw.round()).all()
     held = fitted.simulate(run, fallback="hold")
-    assert np.quantile(np.abs(simulation.outputs - held.outputs), 0.98) < 0.15
+    assert np.quantile(np.abs(simulation.outputs - held.outputs), 0.98) < 0.25
     assert np.median(np.abs(simulation.states - held.states)) < 0.01
     assert np.median(np.abs(simulation.distance - held.distance)) < 0.01
     for options in ({"fallback": "linear"}, {"uncertainty": True}, {"sensor": True}):

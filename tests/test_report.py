@@ -100,7 +100,7 @@ def test_the_export_is_what_is_judged(fitted, tmp_path, spoilt):
         lmssn.export(fitted, out=tmp_path / "c", dtype="int16", **spoilt)
     with chdir(tmp_path):
         line = "report model.json test.csv --export c --target host --warmup 50 --out report.html --json --quiet"
-        result = json.loads(command(line, status=1))
+        result = command(line, status=1)
         exported = lmssn.evaluate("c", "test.csv", warmup=50)
     assert result["evaluation"]["nrmse"] == exported.nrmse
     assert exported.nrmse["temperature"] > 0.5
@@ -126,7 +126,10 @@ def records(*frames):
 
 def test_any_part_of_seen_data_is_recognised():
     seen, other = heater(20_000, seed=1), heater(20_000, seed=1, noise=0.2)
-    child = {"training": fingerprints(records(heater(500, seed=3))), "parent": {"validation": fingerprints(records(seen))}}
+    child = {
+        "training": fingerprints(records(heater(500, seed=3))),
+        "parent": {"validation": fingerprints(records(seen))},
+    }
     joined = pd.concat([other[:7001], seen[7001:7301].round(6), other[7301:]])
     assert sum(seen_samples(child, records(joined)).values()) == pytest.approx(300, abs=40)
     assert seen_samples(child, records(other)) == {}  # the same inputs, measured again
