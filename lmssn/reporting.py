@@ -83,6 +83,7 @@ def report(asked: ReportArguments) -> Report:
         evaluation=scored.evaluation if scored else None,
         seen=_seen(model, scored) if scored else {},
         differences=_differences(shipped, model) if shipped else {},
+        refusal=shipped.manifest.failure if shipped else None,
         verifications=verifications,
     )
     verdict = judge(facts)

@@ -19,6 +19,7 @@ from lmssn.tables import Table
 if TYPE_CHECKING:
     from lmssn.demonstration import Demo
     from lmssn.exciting import Excitation
+    from lmssn.plotting import Plot
     from lmssn.reporting import Report
     from lmssn.searching import Search
     from lmssn_codegen.export.manifest import Manifest
@@ -69,6 +70,10 @@ def _aligned(table: Table) -> Iterator[str]:
 def _channels(info: DataInfo) -> Iterator[str]:
     header = "column", "name", "unit", "samples", "missing", "minimum", "maximum", "dt [s]", "gaps", "remark"
     yield from _aligned(Table(header, [astuple(channel) for channel in info.channels]))
+
+
+def _plot(result: Plot) -> Iterator[str]:
+    yield from result.remarks
 
 
 def _model(info: ModelInfo) -> Iterator[str]:
@@ -195,6 +200,7 @@ _VERBS: dict[str, Callable[[Any], Iterator[str]]] = {
     "excite": _excitation,
     "export": _export,
     "info": _channels,
+    "plot": _plot,
     "report": _report,
     "search": _search,
     "simulate": _simulation,

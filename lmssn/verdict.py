@@ -46,6 +46,7 @@ class Facts:
     evaluation: Evaluation | None
     seen: dict[str, int]  # samples of the data that the model or its ancestors saw, by their record
     differences: dict[str, float]  # of the export from the model, over each output's standard deviation
+    refusal: str | None  # why `export` failed, though it wrote its folder
     verifications: Sequence[Verification]  # empty without an export
 
     @property
@@ -153,13 +154,13 @@ def _settling(settling: Settling) -> Iterator[Finding]:
 
 
 def _differences(facts: Facts) -> Iterator[Finding]:
+    if facts.refusal:
+        yield Finding("bad", f"The export failed: {facts.refusal}.")
     for name, share in facts.differences.items():
         level = _graded(share, SETTINGS_TOLERANCE)
         if level == "bad" and name in facts.specified:
             level = "caution"
-        text = (
-            f"At rest, the export's {name} differs from the model's by {100 * share:.2g} % of its standard deviation."
-        )
+        text = f"At rest, the export's {name} differs from the model's by {percent(float(f'{share:.2g}'))} of its standard deviation."
         yield Finding(level, text)
 
 
