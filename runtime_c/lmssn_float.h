@@ -25,10 +25,15 @@
 
 #if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(LMSSN_PORTABLE) && (defined(__clang__) || (__GNUC__ >= 8))
 #define LMSSN_INLINE __attribute__((always_inline)) static inline
+#ifndef __OPTIMIZE_SIZE__
+#define LMSSN_PRAGMA(text) _Pragma(#text)
 #ifdef __clang__
-#define LMSSN_UNROLLED _Pragma("unroll")
+#define LMSSN_UNROLL(times) LMSSN_PRAGMA(unroll times)
+#define LMSSN_UNROLL_FULLY _Pragma("unroll")
 #else
-#define LMSSN_UNROLLED _Pragma("GCC unroll 32")
+#define LMSSN_UNROLL(times) LMSSN_PRAGMA(GCC unroll times)
+#define LMSSN_UNROLL_FULLY _Pragma("GCC unroll 32")
+#endif
 #endif
 /* Arm's VMLA and VMLS round twice, as the plain C does, but compilers rarely use them. LMSSN_PORTABLE selects the C. */
 #if defined(__arm__) && defined(__ARM_FP) && (LMSSN_REAL_BITS == 32)
@@ -36,11 +41,14 @@
 #endif
 #else
 #define LMSSN_INLINE static inline
-#define LMSSN_UNROLLED
+#endif
+#ifndef LMSSN_UNROLL
+#define LMSSN_UNROLL(times)
+#define LMSSN_UNROLL_FULLY
 #endif
 
 /* sum + a * b and sum - a * b, each rounded twice */
-static inline lmssn_real_t lmssn_add_product(lmssn_real_t sum, lmssn_real_t a, lmssn_real_t b)
+LMSSN_INLINE lmssn_real_t lmssn_add_product(lmssn_real_t sum, lmssn_real_t a, lmssn_real_t b)
 {
     lmssn_real_t result = sum;
 #ifdef LMSSN_HAS_VMLA
@@ -51,7 +59,7 @@ static inline lmssn_real_t lmssn_add_product(lmssn_real_t sum, lmssn_real_t a, l
     return result;
 }
 
-static inline lmssn_real_t lmssn_subtract_product(lmssn_real_t sum, lmssn_real_t a, lmssn_real_t b)
+LMSSN_INLINE lmssn_real_t lmssn_subtract_product(lmssn_real_t sum, lmssn_real_t a, lmssn_real_t b)
 {
     lmssn_real_t result = sum;
 #ifdef LMSSN_HAS_VMLA
@@ -62,7 +70,7 @@ static inline lmssn_real_t lmssn_subtract_product(lmssn_real_t sum, lmssn_real_t
     return result;
 }
 
-static inline lmssn_real_t lmssn_square(lmssn_real_t x)
+LMSSN_INLINE lmssn_real_t lmssn_square(lmssn_real_t x)
 {
     return x * x;
 }
@@ -72,25 +80,31 @@ LMSSN_INLINE lmssn_real_t lmssn_add_products(
     lmssn_real_t offset, const lmssn_real_t weights[], const lmssn_real_t x[], lmssn_int32_t count)
 {
     lmssn_real_t sum = offset;
+    lmssn_int32_t done = 0;
 #ifdef LMSSN_HAS_VMLA
-    LMSSN_UNROLLED
-    for (lmssn_int32_t i = 0; i < (count / 8); i++) {
-        __asm__("vldmia %1!, {s0-s7}\n vldmia %2!, {s8-s15}\n"
+    LMSSN_UNROLL_FULLY
+    for (; (done + 8) <= count; done += 8) {
+        __asm__("vldmia %1, {s0-s7}\n vldmia %2, {s8-s15}\n"
                 "vmla.f32 %0, s0, s8\n vmla.f32 %0, s1, s9\n vmla.f32 %0, s2, s10\n vmla.f32 %0, s3, s11\n"
                 "vmla.f32 %0, s4, s12\n vmla.f32 %0, s5, s13\n vmla.f32 %0, s6, s14\n vmla.f32 %0, s7, s15"
-                : "+t"(sum), "+r"(weights), "+r"(x) : : "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "memory");
+                : "+t"(sum) : "r"(&weights[done]), "r"(&x[done])
+                : "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "memory");
     }
-    if ((count % 8) >= 4) {
-        __asm__("vldmia %1!, {s0-s3}\n vldmia %2!, {s4-s7}\n"
+    if ((done + 6) <= count) {
+        __asm__("vldmia %1, {s0-s5}\n vldmia %2, {s6-s11}\n"
+                "vmla.f32 %0, s0, s6\n vmla.f32 %0, s1, s7\n vmla.f32 %0, s2, s8\n"
+                "vmla.f32 %0, s3, s9\n vmla.f32 %0, s4, s10\n vmla.f32 %0, s5, s11"
+                : "+t"(sum) : "r"(&weights[done]), "r"(&x[done]) : "d0", "d1", "d2", "d3", "d4", "d5", "memory");
+        done += 6;
+    } else if ((done + 4) <= count) {
+        __asm__("vldmia %1, {s0-s3}\n vldmia %2, {s4-s7}\n"
                 "vmla.f32 %0, s0, s4\n vmla.f32 %0, s1, s5\n vmla.f32 %0, s2, s6\n vmla.f32 %0, s3, s7"
-                : "+t"(sum), "+r"(weights), "+r"(x) : : "d0", "d1", "d2", "d3", "memory");
+                : "+t"(sum) : "r"(&weights[done]), "r"(&x[done]) : "d0", "d1", "d2", "d3", "memory");
+        done += 4;
     }
-    const lmssn_int32_t left = count % 4;
-#else
-    const lmssn_int32_t left = count;
 #endif
-    LMSSN_UNROLLED
-    for (lmssn_int32_t i = 0; i < left; i++) {
+    LMSSN_UNROLL_FULLY
+    for (lmssn_int32_t i = done; i < count; i++) {
         sum = lmssn_add_product(sum, weights[i], x[i]);
     }
     return sum;
@@ -101,23 +115,21 @@ LMSSN_INLINE lmssn_real_t lmssn_sum_of_squares(
     const lmssn_real_t weights[], const lmssn_real_t offsets[], const lmssn_real_t x[], lmssn_int32_t count)
 {
     lmssn_real_t sum = (lmssn_real_t)0.0f;
+    lmssn_int32_t done = 0;
 #ifdef LMSSN_HAS_VMLA
-    LMSSN_UNROLLED
-    for (lmssn_int32_t i = 0; i < (count / 8); i++) {
-        __asm__("vldmia %1!, {s0-s7}\n vldmia %2!, {s8-s15}\n vldmia %3!, {s16-s23}\n"
+    LMSSN_UNROLL_FULLY
+    for (; (done + 8) <= count; done += 8) {
+        __asm__("vldmia %1, {s0-s7}\n vldmia %2, {s8-s15}\n vldmia %3, {s16-s23}\n"
                 "vmla.f32 s16, s0, s8\n vmla.f32 s17, s1, s9\n vmla.f32 s18, s2, s10\n vmla.f32 s19, s3, s11\n"
                 "vmla.f32 s20, s4, s12\n vmla.f32 s21, s5, s13\n vmla.f32 s22, s6, s14\n vmla.f32 s23, s7, s15\n"
                 "vmla.f32 %0, s16, s16\n vmla.f32 %0, s17, s17\n vmla.f32 %0, s18, s18\n vmla.f32 %0, s19, s19\n"
                 "vmla.f32 %0, s20, s20\n vmla.f32 %0, s21, s21\n vmla.f32 %0, s22, s22\n vmla.f32 %0, s23, s23"
-                : "+t"(sum), "+r"(weights), "+r"(x), "+r"(offsets)
-                : : "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "d8", "d9", "d10", "d11", "memory");
+                : "+t"(sum) : "r"(&weights[done]), "r"(&x[done]), "r"(&offsets[done])
+                : "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "d8", "d9", "d10", "d11", "memory");
     }
-    const lmssn_int32_t left = count % 8;
-#else
-    const lmssn_int32_t left = count;
 #endif
-    LMSSN_UNROLLED
-    for (lmssn_int32_t i = 0; i < left; i++) {
+    LMSSN_UNROLL_FULLY
+    for (lmssn_int32_t i = done; i < count; i++) {
         const lmssn_real_t term = lmssn_add_product(offsets[i], weights[i], x[i]);
         sum = lmssn_add_product(sum, term, term);
     }
@@ -142,19 +154,19 @@ static inline lmssn_real_t lmssn_sqrt(lmssn_real_t x)
     return (x > (lmssn_real_t)0.0f) ? root : (lmssn_real_t)0.0f;
 }
 
-static inline lmssn_real_t lmssn_max(lmssn_real_t a, lmssn_real_t b)
+LMSSN_INLINE lmssn_real_t lmssn_max(lmssn_real_t a, lmssn_real_t b)
 {
     return (a < b) ? b : a;
 }
 
 /* NaN gives low. */
-static inline lmssn_real_t lmssn_clamp(lmssn_real_t x, lmssn_real_t low, lmssn_real_t high)
+LMSSN_INLINE lmssn_real_t lmssn_clamp(lmssn_real_t x, lmssn_real_t low, lmssn_real_t high)
 {
     const lmssn_real_t floored = (x > low) ? x : low;
     return (floored < high) ? floored : high;
 }
 
-static inline lmssn_real_t lmssn_absolute(lmssn_real_t x)
+LMSSN_INLINE lmssn_real_t lmssn_absolute(lmssn_real_t x)
 {
 #if defined(__GNUC__) && (LMSSN_REAL_BITS == 32) && !defined(LMSSN_PORTABLE)
     return __builtin_fabsf(x);
@@ -164,13 +176,13 @@ static inline lmssn_real_t lmssn_absolute(lmssn_real_t x)
 }
 
 /* Zero times infinity or NaN is NaN, for which no comparison holds. */
-static inline lmssn_bool_t lmssn_invalid(lmssn_real_t x)
+LMSSN_INLINE lmssn_bool_t lmssn_invalid(lmssn_real_t x)
 {
     return !((x * (lmssn_real_t)0.0f) <= (lmssn_real_t)0.0f);
 }
 
 /* Turns -0 into +0. */
-static inline lmssn_real_t lmssn_canonical(lmssn_real_t x)
+LMSSN_INLINE lmssn_real_t lmssn_canonical(lmssn_real_t x)
 {
     return x + (lmssn_real_t)0.0f;
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from lmssn_codegen.backends.c_maps import Maps
 from lmssn_codegen.backends.c_schedule import VIEWS, Run, varying_args
-from lmssn_codegen.backends.c_storage import Storage, format_of, pieces
+from lmssn_codegen.backends.c_storage import Storage, format_of, pieces, unrolling
 from lmssn_codegen.backends.c_syntax import Expression, block, in_register, literal
 from lmssn_codegen.ir.operations import MAPS, REDUCTIONS, Op
 from lmssn_codegen.ir.program import Node
@@ -18,6 +18,8 @@ _SHORTEST_LOOP = 4
 _LONGEST_WRITTEN_OUT = 32
 _LONGEST_EXPRESSION = 72
 _COMBINE: dict[Op, Op] = {"sum": "add", "any": "either", "max": "max"}
+
+Use = tuple[int, int]  # a value from outside a run, and the node that reads it
 
 
 class Loops:
@@ -39,38 +41,38 @@ class Loops:
             return self._apportion(run[0])
         storage, length = self.storage, self.schedule.length(run[0])
         lines = [line for position in run if self.nodes[position].op in MAPS for line in self.maps.prepare(position)]
-        outer = {
-            arg: position for position in run[::-1] for arg in varying_args(self.nodes[position]) if arg not in run
-        }
+        outer = [(arg, by) for by in run for arg in varying_args(self.nodes[by]) if arg not in run]
         if length == 1:
-            return lines + list(self._statements(run, {arg: storage.elements(arg)[0] for arg in outer}, 0))
+            return lines + list(self._statements(run, {use: storage.elements(use[0])[0] for use in outer}, 0))
         for position in filter(self.schedule.outlives_its_run, run):
             lines += self.declare(position)
-        irregular = [arg for arg, by in outer.items() if self.nodes[arg].op in VIEWS and not storage.in_loop(arg, by)]
+        views = {arg: by for arg, by in outer if self.nodes[arg].op in VIEWS}
+        irregular = [arg for arg, by in views.items() if not storage.in_loop(arg, by)]
         heavy = any(self.nodes[position].op in (*MAPS, "lookup", "interpolate") for position in run)
         if not heavy and length <= (_LONGEST_WRITTEN_OUT if irregular else _SHORTEST_LOOP - 1):
-            return lines + self._written_out(run, list(outer), length)
+            return lines + self._written_out(run, outer, length)
 
         for position in run:
             if self.nodes[position].op in REDUCTIONS:
                 lines.append(f"{storage.held[position][0].text} = {self._start(self.nodes[position])};")
         spans = self._spans(irregular, length)
         for arg in irregular:
-            if not all(storage.in_loop(arg, outer[arg], span) for span in spans):
+            if not all(storage.in_loop(arg, views[arg], span) for span in spans):
                 lines += storage.copy(arg)
         for span in spans:
-            operands = {arg: element for arg, by in outer.items() if (element := storage.in_loop(arg, by, span))}
+            operands = {use: element for use in outer if (element := storage.in_loop(*use, span))}
             with storage.names.block():
-                lines += self.syntax.loop(span, list(self._statements(run, operands, None)))
+                statements = list(self._statements(run, operands, None))
+            lines += self.syntax.loop(span, statements, unroll=unrolling(len(span), sum(map(self._size, run))))
         return lines
 
-    def _written_out(self, run: Run, outer: list[int], length: int) -> list[str]:
-        vectors = {arg: self.storage.elements(arg) for arg in outer}
-        known = (self.storage.tables.rows[position] for position in (*run, *outer))
+    def _written_out(self, run: Run, outer: list[Use], length: int) -> list[str]:
+        vectors = {use: self.storage.elements(use[0]) for use in outer}
+        known = (self.storage.tables.rows[position] for position in (*run, *(arg for arg, _ in outer)))
         rows = next((each for each in known if len(each) == length), [f"element {i}" for i in range(length)])
         lines = []
         for index in range(length):
-            operands = {arg: vector[index % len(vector)] for arg, vector in vectors.items()}
+            operands = {use: vector[index % len(vector)] for use, vector in vectors.items()}
             with self.storage.names.block():
                 statements = list(self._statements(run, operands, index))
             if len(statements) == 1:
@@ -78,6 +80,14 @@ class Loops:
             else:
                 lines += block(f"{{ /* {rows[index]} */", statements)
         return lines
+
+    def _size(self, position: int) -> int:
+        """Roughly, the instructions for one element."""
+        node = self.nodes[position]
+        size = {"interpolate": 8, "clamp": 4}.get(node.op, 2)
+        if node.op in MAPS:
+            size += self.nodes[node.args[2]].size * (3 if node.op == "squares" else 1)
+        return size * (3 if node.type == "int64" else 1)
 
     def _spans(self, views: list[int], length: int) -> list[range]:
         """Where views join a few long pieces, each piece gets a loop of its own."""
@@ -95,12 +105,13 @@ class Loops:
             np.iinfo(reduction.type).min if integer else float(np.finfo(reduction.type).min), reduction.type
         ).text
 
-    def _statements(self, run: Run, known: dict[int, Expression], index: int | None) -> Iterator[str]:
+    def _statements(self, run: Run, outer: dict[Use, Expression], index: int | None) -> Iterator[str]:
         """One element of a run: number `index`, or i in a loop."""
         syntax, held = self.syntax, self.storage.held
+        known: dict[int, Expression] = {}
         for position in run:
             node = self.nodes[position]
-            operands = [known[arg] for arg in varying_args(node)]
+            operands = [known.get(arg) or outer[arg, position] for arg in varying_args(node)]
             if node.op in MAPS:
                 lines, value = self.maps.row(position, operands[0] if operands else None, index)
                 yield from lines
@@ -176,4 +187,4 @@ class Loops:
             f"{parts}[{moves}[i][1]] = {syntax.cast(moved, node.type).text};",
             f"{source.text} = {syntax.cast(rest, node.type).text};",
         ]
-        return lines + syntax.loop(range(len(node.value)), statements)
+        return lines + syntax.loop(range(len(node.value)), statements, unroll=unrolling(len(node.value), 8))

@@ -7,6 +7,7 @@ from lmssn_codegen.ir.operations import MAPS
 from lmssn_codegen.ir.program import Type, widest
 
 _FEWEST_COLUMNS = 4  # for a loop or a function of the runtime
+_MOST_UNROLLED = 32
 _FEWEST_WEIGHTS = 20  # that pay for a copy of the operands
 
 
@@ -72,7 +73,7 @@ class Maps:
         vectors = [self.storage.elements(node.args[2]), *(self._cells(table, position, row) for table in tables)]
         if len(vectors[0]) >= _FEWEST_COLUMNS and self.storage.is_contiguous(node.args[2]):
             term = self._term(position, total, *(vector[0].walking(counter="j") for vector in vectors))
-            return [*lines, "LMSSN_UNROLLED", *syntax.loop(range(len(vectors[0])), [term], "j")], total
+            return lines + syntax.loop(range(len(vectors[0])), [term], "j", min(len(vectors[0]), _MOST_UNROLLED)), total
         return lines + [self._term(position, total, *column) for column in zip(*vectors, strict=True)], total
 
     def _call(self, position: int, offset: Expression | None, row: str) -> Expression:

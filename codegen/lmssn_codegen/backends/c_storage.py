@@ -16,6 +16,8 @@ from lmssn_codegen.ir.operations import SOURCES
 from lmssn_codegen.ir.program import Node, Program, Type
 
 _LONGEST_COPY = 6  # that is written out
+_LONGEST_UNROLLED = 16
+_UNROLLED_SIZE = 280  # instructions
 Item = TypeVar("Item")
 
 
@@ -63,8 +65,6 @@ class Storage:
     def in_loop(self, position: int, reader: int, span: range | None = None) -> Expression | None:
         """Element i of a vector, if one expression gives it for all of the span."""
         node = self.nodes[position]
-        if node.op == "constant" and np.ptp(node.value) and not self.tables.is_calibrated(position):
-            return Expression(f"{self.tables.array(position, reader)}[i]", node.type)
         elements = self.elements(position)
         start = span.start if span and len(elements) > 1 else 0
         elements = elements[start : span.stop] if span else elements
@@ -75,6 +75,8 @@ class Storage:
             return literal(first.number, first.type)
         if first.array and all(a.precedes(b) for a, b in pairwise(elements)):
             return first.walking(start)
+        if node.op == "constant":
+            return Expression(f"{self.tables.array(position, reader)}[i]", node.type)
         return None
 
     @contextmanager
@@ -139,11 +141,18 @@ class Storage:
                 continue
             if len(span) > _LONGEST_COPY and different in (1, len(span)):
                 source = self.syntax.cast(first if different == 1 else first.walking(span.start), type)
-                loop = self.syntax.loop(span, [f"((volatile {element_type} *){array})[i] = {source.text};"])
-                lines += ["LMSSN_UNROLLED", *loop] if different > 1 else loop
+                store = f"((volatile {element_type} *){array})[i] = {source.text};"
+                lines += self.syntax.loop(span, [store], unroll=1 if different == 1 else unrolling(len(span), 2))
             else:
                 lines += [f"{array}[{i}] = {self.syntax.cast(elements[i], type).text};" for i in span]
         return lines
+
+
+def unrolling(length: int, size: int) -> int:
+    """How many times to repeat a loop's body of about `size` instructions. A short loop vanishes with its tables."""
+    if length <= _LONGEST_UNROLLED and length * size <= _UNROLLED_SIZE:
+        return length
+    return max(n for n in range(1, 6) if length % n == 0 and (n == 1 or n * size <= _UNROLLED_SIZE // 2))
 
 
 def pieces(items: Sequence[Item], joined: Callable[[Item, Item], bool]) -> list[range]:

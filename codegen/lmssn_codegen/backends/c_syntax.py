@@ -9,8 +9,8 @@ from lmssn_codegen.ir.operations import Op
 from lmssn_codegen.ir.program import Type, widest
 
 _STANDARD = {"bool": "bool", "float32": "float", "float64": "double", "uint32": "uint32_t"}
-_STANDARD |= {type: f"{type}_t" for type in ("int8", "int16", "int32", "int64")}
-_AUTOSAR = {"bool": "boolean", "float32": "float32", "float64": "float64", "uint32": "uint32"}
+_STANDARD |= {type: f"{type}_t" for type in ("int8", "int16", "uint16", "int32", "int64")}
+_AUTOSAR = {"uint16": "uint16", "bool": "boolean", "float32": "float32", "float64": "float64", "uint32": "uint32"}
 _AUTOSAR |= {type: f"s{type}" for type in ("int8", "int16", "int32", "int64")}
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "either": "||"}
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "shift_right": 0}  # as the second operand, in integers
@@ -96,9 +96,10 @@ class Syntax:
             return literal(x.number, type, x.meaning)
         return x if x.type == type else Expression(f"({self.type(type)}){x.bracketed}", type)
 
-    def loop(self, span: range, statements: list[str], counter: str = "i") -> list[str]:
+    def loop(self, span: range, statements: list[str], counter: str = "i", unroll: int = 1) -> list[str]:
         start = f"{self.type('int32')} {counter} = {span.start}"
-        return block(f"for ({start}; {counter} < {span.stop}; {counter}++) {{", statements)
+        lines = block(f"for ({start}; {counter} < {span.stop}; {counter}++) {{", statements)
+        return [f"LMSSN_UNROLL({unroll})", *lines] if unroll > 1 else lines
 
     def apply(self, op: Op, type: Type, operands: list[Expression]) -> Expression:
         """Integers are computed in at least 32 bits, whatever the width of the target's int."""
@@ -120,6 +121,10 @@ class Syntax:
             return Expression(f"-{values[1].bracketed}", common, True)
         if op == "less" and values[0].number is not None:
             return Expression(f"{values[1].bracketed} > {values[0].bracketed}", "bool", True)
+        if op == "clamp" and common == "int32" and (bits := _saturation_bits(*values[1:])):
+            ends = [x.meaning for x in values[1:]]
+            note = f"{ends[0]} to {ends[1]}" if all(ends) else ""
+            return _call("saturate_int32", common, values[0], literal(bits, "int32", note))
         result: Type = "bool" if type == "bool" else common
         if op in _INFIX:
             text = f"{values[0].bracketed} {_INFIX[op]} {values[1].bracketed}"
@@ -134,6 +139,14 @@ class Syntax:
 
 def _call(function: str, type: Type, *arguments: Expression) -> Expression:
     return Expression(f"lmssn_{function}({', '.join(x.text for x in arguments)})", type)
+
+
+def _saturation_bits(low: Expression, high: Expression) -> int | None:
+    """The width of the signed integers that have just this range."""
+    if low.number is None or high.number is None:
+        return None
+    bits = int(high.number).bit_length() + 1
+    return bits if (low.number, high.number) == (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) and bits < 32 else None
 
 
 def _with_product(op: Op, values: list[Expression]) -> Expression | None:

@@ -107,6 +107,7 @@ class Tables:
             return f"{self._block}.{name}"
         values = np.pad(node.value, [(0, 0), (0, node.value.shape[1] % 2)]) if packed else node.value
         type = node.type if node.name or node.label else _storage(node.type, values)
+        type = "uint16" if by.op == "interpolate" else type
         name = self._names.throughout(
             node.name or node.label or f"{by.name or by.label}_{self._role(position, reader)}"
         )

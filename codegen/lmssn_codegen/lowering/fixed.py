@@ -8,7 +8,7 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.operations import MAPS, SOURCES, Op
 from lmssn_codegen.ir.program import Node, Program, Scale, State, Type, formats
-from lmssn_codegen.lowering.fixed_arithmetic import Decisions, Fixed, power_above
+from lmssn_codegen.lowering.fixed_arithmetic import Decisions, Fixed, is_power_of_two, power_above
 from lmssn_codegen.lowering.fixed_functions import FixedFunctions
 from lmssn_codegen.lowering.intervals import Interval, exact
 from lmssn_codegen.lowering.rounding import compensated
@@ -299,12 +299,17 @@ class FixedLowering(FixedFunctions):
             x = self.reaching(x, lowest.clip(low.offset, high.offset))
             x = replace(x, node=self.emit("add", self.node_of(x), self.integers(0), type="int64", role="widened"))
         source = self.node_of(x)
+        ceiling = high.offset
+        reach = (ceiling - x.offset) / x.lsb
+        symmetric = np.array_equal(low.offset - x.offset, x.offset - ceiling)
+        if symmetric and is_power_of_two(reach).all() and reach.min() > 2**20:
+            high = replace(high, offset=ceiling - x.lsb)  # then Arm cores saturate in one instruction
         limits = self._threshold(low, x), self._threshold(high, x)
         node = self.emit("clamp", source, *limits, type=self.nodes[source].type)
         if low.name:
-            floor, ceiling = self.intervals[source]
+            before = self.intervals[source]
             room = self.leave_room(node, self.intervals[node])
-            self.intervals[node] = Interval(np.maximum(room.low, floor), np.minimum(room.high, ceiling))
+            self.intervals[node] = Interval(np.maximum(room.low, before.low), np.minimum(room.high, before.high))
         return replace(x, node=node)
 
     def within(self, x: Fixed, low: Fixed, high: Fixed) -> Fixed:

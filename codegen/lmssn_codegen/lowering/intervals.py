@@ -132,7 +132,7 @@ def prove(program: Program) -> list[Interval]:
         elif node.op == "interpolate":
             (table, x), (bits, first) = operands, map(int, node.value)
             safe &= x.low.min() >> bits >= first and x.high.max() >> bits < first + len(table.low) - 1
-            safe &= table.fits("int16") and x.fits("int32") and bits < 15
+            safe &= table.fits("int16") and table.low.min() >= 0 and x.fits("int32") and bits < 15
         elif node.op in ("shift_right", "low_bits"):
             safe &= operands[1].low.min() >= 0 and operands[1].high.max() < np.iinfo(arithmetic).bits
         if not safe:
