@@ -3,26 +3,42 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.naming import variants
-from lmssn_train.families.lmssn import Lmssn, Network
+from lmssn_train.families.local_models import Network, Partition
 
 _Z = "z = [x, u], the states and the standardised inputs."
 _TREE = """A network's first local model starts with the validity 1.
 Each split then hands that share of one local model's validity to a new one."""
 _SOFT_SHARE = "share = sigmoid(split_weights * z + split_offsets)"
 _HARD_SHARE = "share = 1 if split_weights * z + split_offsets > 0, else 0"
-_GAUSSIANS = """distance = sum_i ((z[i] - centre[i]) / (sqrt(2) * deviation[i]))^2 = sum_i (weights[i] * z[i] + offsets[i])^2
+_GAUSSIANS = """distance = sum_i ((z[i] - centre[i]) / deviation[i])^2 / 2 = sum_i (weights[i] * z[i] + offsets[i])^2
 validity = exp(least distance - distance), so that one is 1 however far z is from all of them."""
 _LOCAL_MODELS = """local_model = local_model_weights * z + local_model_offsets
 linear_part, likewise, is what all local models of an equation have in common."""
 _TREE_BLEND = "sum_j validity[j] * local_model[j]"
 _GAUSSIAN_BLEND = "(sum_j validity[j] * local_model[j]) / sum_j validity[j]"
+
+
+class Networks(Protocol):
+    """What the equations need of an LMSSN."""
+
+    @property
+    def networks(self) -> tuple[Network, ...]: ...
+    @property
+    def partition(self) -> Partition: ...
+    @property
+    def hard(self) -> bool: ...
+    @property
+    def order(self) -> int: ...
+    @property
+    def n_outputs(self) -> int: ...
+    def split_columns(self, network: Network, split: Array) -> tuple[int, ...]: ...
 
 
 class _Row(NamedTuple):
@@ -31,7 +47,7 @@ class _Row(NamedTuple):
     weights: Array  # over all of z, and then the offset
 
 
-def equations(model: Lmssn, builder: Builder, z: Value) -> list[Value]:
+def equations(model: Networks, builder: Builder, z: Value) -> list[Value]:
     """Each element of x(k+1) and of y(k). A state equation gives the change, which keeps slow states accurate."""
     z = z.named("z")
     blended = [network for network in model.networks if len(network.local_models) > 1]
@@ -76,7 +92,7 @@ def equations(model: Lmssn, builder: Builder, z: Value) -> list[Value]:
 
 
 def _begin_equation(
-    model: Lmssn, builder: Builder, equation: int, blends: Collection[int], linear: Collection[int]
+    model: Networks, builder: Builder, equation: int, blends: Collection[int], linear: Collection[int]
 ) -> None:
     is_state = equation < model.order
     own = range(model.order) if is_state else range(model.order, model.order + model.n_outputs)
@@ -89,11 +105,11 @@ def _begin_equation(
     builder.begin(title, f"{result} = {' + '.join(terms)}")
 
 
-def _name(model: Lmssn, equation: int) -> str:
+def _name(model: Networks, equation: int) -> str:
     return f"x{equation + 1}" if equation < model.order else f"y{equation - model.order + 1}"
 
 
-def _label(model: Lmssn, network: Network) -> str:
+def _label(model: Networks, network: Network) -> str:
     return ", ".join(_name(model, equation) for equation in network.equations)
 
 
@@ -101,7 +117,7 @@ def _local_labels(owner: str, network: Network) -> list[str]:
     return [f"local model {number} of {owner}" for number in range(1, len(network.local_models) + 1)]
 
 
-def _rows(model: Lmssn) -> tuple[set[int], list[_Row], dict[int, _Row]]:
+def _rows(model: Networks) -> tuple[set[int], list[_Row], dict[int, _Row]]:
     """The states whose change is computed, the rows of all blended local models, and the rows that need no blend."""
     incremental = set()
     local_rows = []
@@ -111,7 +127,7 @@ def _rows(model: Lmssn) -> tuple[set[int], list[_Row], dict[int, _Row]]:
             name = _name(model, equation)
             if equation < model.order and equation in network.local + network.shared:
                 incremental.add(equation)
-                rows = rows - np.eye(model.width)[equation]
+                rows = rows - np.eye(rows.shape[1])[equation]
             if len(rows) == 1:
                 linear_rows[equation] = _Row(name, tuple(sorted(network.local + network.shared)), rows[0])
                 continue
@@ -142,7 +158,7 @@ def _affine(
     return [values[position] for position in range(len(rows))]
 
 
-def _trees(model: Lmssn, builder: Builder, z: Value, networks: Sequence[Network]) -> list[Value]:
+def _trees(model: Networks, builder: Builder, z: Value, networks: Sequence[Network]) -> list[Value]:
     def share(split: Value) -> Value:
         return ((split > 0.0).select(1.0, 0.0) if model.hard else split.sigmoid()).named("share")
 
@@ -162,7 +178,7 @@ def _trees(model: Lmssn, builder: Builder, z: Value, networks: Sequence[Network]
     return [validity[start:stop] for start, stop in pairwise(roots)]
 
 
-def _gaussians(model: Lmssn, builder: Builder, z: Value, network: Network) -> Value:
+def _gaussians(model: Networks, builder: Builder, z: Value, network: Network) -> Value:
     name = f"validity_{_name(model, network.equations[0])}"
     owner = _label(model, network)
     axes = np.flatnonzero(np.ptp(network.boxes, axis=0).any(axis=0))  # any other is the same for all, and cancels
@@ -175,6 +191,6 @@ def _gaussians(model: Lmssn, builder: Builder, z: Value, network: Network) -> Va
     return builder.observe(name, description, gaussians, 0, 1)
 
 
-def _total(model: Lmssn, network: Network, gaussians: Value) -> Value:
+def _total(model: Networks, network: Network, gaussians: Value) -> Value:
     """One of them is 1, so the clamp changes nothing. It tells integer code the range."""
     return gaussians.sum().clamp(0.5, len(gaussians) + 1.0).named(f"validity_{_name(model, network.equations[0])}_sum")

@@ -11,8 +11,9 @@ from pydantic import NonNegativeInt, PositiveInt
 from lmssn_codegen.arrays import Array, Matrix
 from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_train.families.family import Family
-from lmssn_train.families.lmssn import Lmssn, Network, Partition
+from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.families.lmssn_equations import equations
+from lmssn_train.families.local_models import Network, Partition
 
 _OPTIONS = ("partition", "max_parameters", "max_splits")
 

@@ -9,7 +9,7 @@ from lmssn_codegen.arrays import Array
 from lmssn_train import limits
 from lmssn_train.data.section import Section
 from lmssn_train.data.training import TrainingData
-from lmssn_train.families.lmssn import Network
+from lmssn_train.families.local_models import Network
 from lmssn_train.families.narx import Narx
 from lmssn_train.families.weighted import UNBOUNDED
 from lmssn_train.identify.job import Job, Outcome

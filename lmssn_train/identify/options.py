@@ -18,7 +18,7 @@ from pydantic import (
 from lmssn_codegen.described import Help
 from lmssn_train import limits
 from lmssn_train.families import FAMILIES
-from lmssn_train.families.lmssn import Partition
+from lmssn_train.families.local_models import Partition
 from lmssn_train.identify.preparation import InstallationOptions
 
 Structure = Literal[

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.families.lmssn import WIDTH_FACTOR, Lmssn, Network
+from lmssn_train.families.lmssn import Lmssn
+from lmssn_train.families.local_models import WIDTH_FACTOR, Network
 from lmssn_train.optimise.estimate import Estimate
 from lmssn_train.optimise.objective import Objective
 from lmssn_train.running.lmssn import Simulator

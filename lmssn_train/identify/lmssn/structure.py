@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lmssn_codegen.errors import InputError
-from lmssn_train.families.lmssn import Lmssn, Network
+from lmssn_train.families.lmssn import Lmssn
+from lmssn_train.families.local_models import Network
 from lmssn_train.identify.options import Equations, FitOptions
 
 _KINDS = ("nonlinear", "quasi_linear", "linear", "constant", "splitting_only")
