@@ -39,6 +39,8 @@ class Characteristic:
         return self.physical(np.array(self.raw_limits))
 
     def physical(self, raw: Array) -> Array:
+        if self.type == "float32":  # with no more digits than it has
+            return raw.astype(np.float32).astype(str).astype(float)
         return np.asarray(raw * self.lsb + self.offset) if self.tunable else raw
 
 

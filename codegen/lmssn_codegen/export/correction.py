@@ -27,6 +27,10 @@ class Axis:
     def points(self) -> Array:
         return self.first + self.spacing * np.arange(_POINTS)
 
+    @property
+    def span(self) -> float:
+        return self.spacing * (_POINTS - 1)
+
 
 def curve_axes(outputs: Sequence[Port]) -> dict[str, Axis]:
     """By the name of each curve's constant. A bound of another output is not corrected."""
@@ -50,9 +54,8 @@ def with_correction(step: Program, axes: Mapping[str, Axis]) -> Program:
     ports = step.outputs[: len(axes)]
     names = [port.name for port in ports]
     units = [port.unit for port in ports]
-    spans = np.ptp([port.trained for port in ports], axis=1)
-    levels = np.abs([port.trained for port in ports]).max(axis=1)
-    reach = np.maximum(spans, levels)  # so that an offset can undo what a gain does to the level
+    # An offset can undo what a gain does to the level. All limits follow from the axes, which `--like` keeps.
+    reach = np.array([max(axis.span, np.abs(axis.points).max()) for axis in axes.values()])
 
     y = outputs if len(ports) == len(outputs) else outputs[: len(ports)]
     gain = builder.tunable(np.ones(len(y)), "output_gain", "Factor on the output", _GAINS, names)
@@ -70,7 +73,7 @@ def with_correction(step: Program, axes: Mapping[str, Axis]) -> Program:
 
 def _curve(builder: Builder, y: Value, port: Port, name: str, axis: Axis) -> Value:
     """Each point has a weight that is 1 there, and falls to 0 at its neighbours."""
-    reach = (port.trained[1] - port.trained[0]) / 2
+    reach = axis.span / 2
     rows = [f"at {point:g}" for point in axis.points]
     description = f"Added to {port.name}, over the model's own {port.name}"
     values = builder.tunable(np.zeros(_POINTS), name, description, (-reach, reach), rows, [port.unit] * _POINTS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from lmssn_codegen.export.manifest import Compiled
 from lmssn_codegen.lowering.intervals import prove
 
 _KINDS = ("FESTWERT", "FESTWERTEBLOCK", "KENNLINIE", "FESTKENNLINIE", "GRUPPENKENNLINIE")
+_PRINTED = 1e-5  # a tool that prints six digits may round a value at its limit past it by this share
 
 
 @dataclass
@@ -90,15 +92,19 @@ def _entries(path: Path) -> Iterator[_Entry]:
 def _raw(entry: _Entry, characteristic: Characteristic) -> Array:
     _check_layout(entry, characteristic)
     values = _numbers(entry, entry.values).reshape(np.shape(characteristic.raw), order="F")
-    with np.errstate(over="ignore"):
-        raw = (values - characteristic.offset) / characteristic.lsb
-        raw = raw.astype(characteristic.type) if characteristic.type.startswith("float") else np.rint(raw)
-    low, high = characteristic.raw_limits
-    outside = ~((raw >= low) & (raw <= high))
+    low, high = characteristic.limits
+    slack = _PRINTED * np.abs(characteristic.limits) if characteristic.tunable else (0, 0)
+    outside = ~(np.isfinite(values) & (values >= low - slack[0]) & (values <= high + slack[1]))
     if outside.any():
-        least, most = characteristic.limits
-        raise InputError(f"{entry.place}: {entry.name} is {values[outside][0]:g}, outside {least:g} to {most:g}")
-    return raw + 0.0
+        raise InputError(f"{entry.place}: {entry.name} is {values[outside][0]:g}, outside {low:g} to {high:g}")
+    scaled = (values - characteristic.offset) / characteristic.lsb
+    if characteristic.type.startswith("float"):
+        return np.asarray(scaled.clip(*characteristic.raw_limits).astype(characteristic.type) + 0.0)
+    # In Python's integers, because a float does not hold all 64 bits.
+    exact = scaled.flatten("F") if characteristic.tunable else map(Decimal, entry.values)
+    least, most = characteristic.raw_limits
+    raw = np.reshape([min(max(round(each), least), most) for each in exact], values.shape, order="F")
+    return np.where(characteristic.tunable & (values == characteristic.values), characteristic.raw, raw)
 
 
 def _check_layout(entry: _Entry, characteristic: Characteristic) -> None:
