@@ -10,7 +10,7 @@ from lmssn_codegen.described import Help
 from lmssn_codegen.errors import InputError
 from lmssn_train.data.datasets import Columns, parse_columns, training_records
 from lmssn_train.data.opening import only_item
-from lmssn_train.data.reader import read_records
+from lmssn_train.data.reader import log_notes, read_records
 from lmssn_train.data.records import Delivery, Role, Wanted
 from lmssn_train.data.source import ReadOptions
 from lmssn_train.identify.linear import frequency
@@ -61,6 +61,7 @@ def read(asked: ReadArguments) -> Any:
     ]
     options = asked.part(ReadOptions)
     records = read_records(only_item(asked.data), wanted, options, Delivery(dt=options.dt, keep_invalid=True))
+    log_notes(records)
     found = records[0].columns
     names = [column.name for column in found]
     names[: len(wanted)] = [signal.name or name for signal, name in zip(wanted, names, strict=False)]

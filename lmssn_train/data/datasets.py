@@ -10,7 +10,7 @@ import numpy as np
 from lmssn_codegen.errors import InputError
 from lmssn_train.data import units
 from lmssn_train.data.opening import as_list, is_pair
-from lmssn_train.data.reader import read_records
+from lmssn_train.data.reader import log_notes, read_records
 from lmssn_train.data.records import Delivery, Record, Role, Wanted
 from lmssn_train.data.source import ReadOptions, fold
 
@@ -124,6 +124,8 @@ def _read_alike(
     agreed = [replace(signal, unit=_agreed_unit(signal, i, files)) for i, signal in enumerate(wanted)]
     if agreed != wanted:
         files = [read_records(item, agreed + more, options, delivery, n) for n, (item, more) in enumerate(jobs, 1)]
+    for file in files:
+        log_notes(file)
     return [[_labelled(record, agreed) for record in file] for file in files], agreed
 
 
@@ -249,7 +251,9 @@ def model_records(
             fed += [replace(signal, role=Role.SENSOR) for signal in measured]
         if not outputs:
             measured = [replace(signal, role=Role.CLOCK) for signal in measured]
-        records += read_records(item, fed + measured + further, options, delivery, number)
+        file = read_records(item, fed + measured + further, options, delivery, number)
+        log_notes(file)
+        records += file
     return [_with_weights(record, weights) for record in records]
 
 

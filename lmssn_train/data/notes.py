@@ -1,14 +1,11 @@
 """What the reader tells the user about one file."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-
-log = logging.getLogger("lmssn")
 
 _PLACES_NAMED = 3
 
@@ -19,12 +16,9 @@ class Notes:
     remarks: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # each with its count; together they make one line
 
-    def logged(self) -> tuple[str, ...]:
+    def lines(self) -> tuple[str, ...]:
         remarks = [*self.remarks, f"left out {'; '.join(self.left_out)}"] if self.left_out else self.remarks
-        lines = tuple(f"{self.file}: {remark}" for remark in dict.fromkeys(remarks))
-        for line in lines:
-            log.warning("%s", line)
-        return lines
+        return tuple(f"{self.file}: {remark}" for remark in dict.fromkeys(remarks))
 
 
 def runs(mask: Array) -> Array:

@@ -1,5 +1,6 @@
 """The one reader: data and column names in, records out, with each input as an ECU would have it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,8 @@ from lmssn_train.data.resampled import DRIVING, Resampled, Signal, in_role
 from lmssn_train.data.series import Series
 from lmssn_train.data.source import Channel, ReadOptions, Source, fold
 from lmssn_train.data.timing import Clock
+
+log = logging.getLogger("lmssn")
 
 _SLOWEST = 1.05  # sample times that the fastest clock may take
 
@@ -61,12 +64,18 @@ def read_records(
         dt=dt if has_time or spacing else None,
         time=table.grid.time if has_time or spacing else None,
         extra=table.extra,
-        notes=notes.logged(),
+        notes=notes.lines(),
         wild=table.wild,
         task=delivery.task,
     )
     labels = [f"{notes.file} (part {i + 1})" for i in range(len(parts))] if len(parts) > 1 else [notes.file]
     return [_part(whole, part, label, table.calls_of(part)) for part, label in zip(parts, labels, strict=True)]
+
+
+def log_notes(records: Sequence[Record]) -> None:
+    """Those of one file."""
+    for line in records[0].notes:
+        log.warning("%s", line)
 
 
 def _part(whole: Record, rows: slice, label: str, calls: Array | None) -> Record:
@@ -169,24 +178,18 @@ def _screened(
     delivery: Delivery,
     notes: Notes,
 ) -> list[Signal]:
-    clocks = row_clocks(channels)
     signals = []
-    for channel, clock, signal, valid in zip(channels, clocks, wanted, ranges, strict=True):
-        mask = None
+    for channel, clock, signal, valid in zip(channels, row_clocks(channels), wanted, ranges, strict=True):
+        suspect = None
         if signal.role is not Role.CLOCK:
             channel = screening.in_unit(channel, signal.unit, notes)
             if not delivery.keep_invalid and valid is None:
                 _refuse_infinite(channel, notes.file)
-            if suspects := screening.suspects(channel, valid):
-                mask = suspects.mask
-                if suspects.is_guess and delivery.keep_invalid and signal.role in (Role.INPUT, Role.SENSOR):
-                    notes.remarks.append(f"the model gets, and is not scored on, {suspects.description}")
-                else:
-                    notes.left_out.append(suspects.description)
-                    channel = screening.invalidated(channel, mask)
-            if options.fill_gaps and signal.role is Role.INPUT:
-                channel = replace(channel, invalid=None)
-        signals.append(Signal(signal, Series.of(channel, clock, notes), mask))
+            is_fed = delivery.keep_invalid and signal.role in (Role.INPUT, Role.SENSOR)
+            channel, suspect = screening.without_suspects(channel, valid, notes, keep_wild=is_fed)
+        if options.fill_gaps and signal.role is Role.INPUT:
+            channel = replace(channel, invalid=None)  # an invalid sample then counts as none, and the last one is held
+        signals.append(Signal(signal, Series.of(channel, clock, notes), suspect))
     return signals
 
 

@@ -21,7 +21,6 @@ class Suspects:
 
     mask: Array
     description: str
-    is_guess: bool  # they were found by their distance from the others, not by a range that the user gave
 
 
 def in_unit(channel: Channel, unit: str, notes: Notes) -> Channel:
@@ -44,7 +43,7 @@ def suspects(channel: Channel, valid: Range | None) -> Suspects | None:
         if not outside.any():
             return None
         count = counted(np.count_nonzero(outside), "value")
-        return Suspects(outside, f"{count} of {name} outside --valid ({places(outside, channel.where)})", False)
+        return Suspects(outside, f"{count} of {name} outside --valid ({places(outside, channel.where)})")
     wild = wild_values(values)
     if wild is None:
         return None
@@ -56,12 +55,27 @@ def suspects(channel: Channel, valid: Range | None) -> Suspects | None:
         f"{others.max():g} ({listed}{', ...' if len(levels) > 3 else ''} in {places(wild, channel.where)}; "
         f"--valid {name}=LOW:HIGH sets the range)"
     )
-    return Suspects(wild, description, True)
+    return Suspects(wild, description)
 
 
-def invalidated(channel: Channel, mask: Array) -> Channel:
-    invalid = mask if channel.invalid is None else mask | channel.invalid
-    return replace(channel, values=np.where(mask, np.nan, channel.values), invalid=invalid)
+def without_suspects(
+    channel: Channel, valid: Range | None, notes: Notes, *, keep_wild: bool
+) -> tuple[Channel, Array | None]:
+    """The channel with its suspect samples made invalid, and their mask.
+
+    A run keeps wild inputs: what is wild depends on later values, so an ECU could not leave them out either.
+    """
+    if channel.invalid is not None and channel.invalid.any():
+        notes.left_out.append(f"{counted(channel.invalid.sum(), 'invalid sample')} of {channel.column.name}")
+    found = suspects(channel, valid)
+    if found is None:
+        return channel, None
+    if keep_wild and valid is None:
+        notes.remarks.append(f"the model gets, and is not scored on, {found.description}")
+        return channel, found.mask
+    notes.left_out.append(found.description)
+    invalid = found.mask if channel.invalid is None else found.mask | channel.invalid
+    return replace(channel, values=np.where(found.mask, np.nan, channel.values), invalid=invalid), found.mask
 
 
 def empty_cells(channel: Channel) -> Array:

@@ -74,7 +74,7 @@ def _period(time: Array, pauses: Array, typical: float) -> tuple[float, bool]:
     deviation = max(np.abs(each - each[0] - period * np.arange(len(each))).max() for each in stretches)
     printed = _last_digit(time[:999])
     regular = bool(deviation <= _JITTER * period or deviation <= printed < 0.7 * period)
-    uncertainty = 4 * deviation / len(longest) + 1e-9 * period
+    uncertainty = 4 * deviation / len(longest) + 1e-7 * period
     if not regular:
         steps = np.diff(time)
         usual = steps[steps < 1.75 * typical]
