@@ -32,7 +32,10 @@ class NamedSignal(Protocol):
 
 
 class Consumer(Protocol):
-    """What data is read for: a model, or the manifest of an export. A model may also have a `task`."""
+    """What data is read for: a model, or the manifest of an export.
+
+    A model may also have a `task`, whose calls it averages. An export for a task has the model's `sample_time`.
+    """
 
     @property
     def inputs(self) -> Sequence[NamedSignal]: ...
@@ -235,7 +238,9 @@ def model_records(
     model. `keep_invalid` and `hold_slower` are those of `Delivery`.
     """
     task = getattr(model, "task", None)
-    delivery = Delivery(dt=model.dt, task=task, keep_invalid=keep_invalid, hold_slower=hold_slower or bool(task))
+    model_dt = getattr(model, "sample_time", None) or model.dt
+    hold_slower = hold_slower or bool(task) or model_dt != model.dt
+    delivery = Delivery(dt=model.dt, task=task, model_dt=model_dt, keep_invalid=keep_invalid, hold_slower=hold_slower)
     n_inputs = len(model.inputs)
     wanted = wanted_by(model, mapping)
     if task and task != model.dt:

@@ -45,6 +45,7 @@ class Delivery:
 
     dt: float | None = None  # None takes the data's own
     task: float | None = None  # inputs are read this often, and averaged over each sample
+    model_dt: float | None = None  # where `dt` is that of a faster task; it tells how long a pause is
     keep_invalid: bool = False  # for a run: missing and wild inputs stay in. For training, their rows are cut out.
     hold_slower: bool = False  # take data that is all slower than `dt`
 

@@ -32,12 +32,13 @@ class Resampled:
 
     def __init__(self, signals: Sequence[Signal], dt: float, fill_gaps: bool, delivery: Delivery, notes: Notes) -> None:
         self._dt = dt
+        self._model_dt = delivery.model_dt or dt
         self._fill_gaps = fill_gaps
         self._delivery = delivery
         self._notes = notes
         self._count = sampling.calls_per_sample(dt, delivery.task) if delivery.task else 1
         timed = [signal for signal in signals if signal.wanted.role is not Role.EXTRA]
-        self._spans = recorded_spans([signal.series.row_clock for signal in timed], dt)
+        self._spans = recorded_spans([signal.series.row_clock for signal in timed], self._model_dt)
         driving = in_role(signals, *DRIVING) or in_role(signals, Role.OUTPUT)
         self._calls = sampling.grid_for(driving, self._spans, dt / self._count, notes.file, len(signals))
         self.grid, self._stepping = self._calls.every(self._count)
@@ -70,7 +71,7 @@ class Resampled:
             samples = series.fresh(grid)
         else:
             # Training has no use for the samples that an ECU holds until it notices a pause.
-            timeout = LONG_GAP * max(series.period, self._dt)
+            timeout = LONG_GAP * max(series.period, self._model_dt)
             samples = series.held(
                 grid, self._spans, timeout, early=not self._delivery.keep_invalid, through_dropouts=self._fill_gaps
             )

@@ -97,10 +97,13 @@ class Series:
         if self.fills_its_rows or self._row_spacing > 1 or not self.is_periodic(spans):
             return np.array([])
         empty = np.setdiff1d(self.row_clock.time, self.time, assume_unique=True)
+        if not len(empty):
+            return empty
         around = np.concatenate([[-np.inf], self.time, [np.inf]])
         following = self.time.searchsorted(empty)
-        # A row that another device wrote between two of its samples takes none of them away.
-        return empty[around[following + 1] - around[following] > 1.5 * self.period]
+        # Rows between samples that follow each other as usual are another device's, and then the others are too.
+        in_a_gap = around[following + 1] - around[following] > 1.5 * self.period
+        return empty[in_a_gap] if in_a_gap.mean() > 0.5 else np.array([])
 
     def latest(self, grid: Grid) -> Array:
         """For each instant, the latest sample at or before it."""
