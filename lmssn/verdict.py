@@ -126,7 +126,9 @@ def _signs(comparison: Comparison, info: ModelInfo) -> Iterator[Finding]:
     for signal in info.outputs:
         negative = sum(np.count_nonzero(trace.delivered < 0) for trace in comparison.traces[signal.name])
         if negative and info.ranges_known and signal.trained[0] >= 0:
-            yield Finding("caution", f"{signal.name} is negative in {negative:,} samples, and never was in training.")
+            yield Finding(
+                "caution", f"{signal.name} is negative in {negative:,} of the samples, and never was in training."
+            )
 
 
 def _reuse(seen: dict[str, int]) -> Iterator[Finding]:
@@ -160,8 +162,8 @@ def _differences(facts: Facts) -> Iterator[Finding]:
         level = _graded(share, SETTINGS_TOLERANCE)
         if level == "bad" and name in facts.specified:
             level = "caution"
-        text = f"At rest, the export's {name} differs from the model's by {percent(float(f'{share:.2g}'))} of its standard deviation."
-        yield Finding(level, text)
+        size = percent(float(f"{share:.2g}"))
+        yield Finding(level, f"At rest, the export's {name} is off the model's by {size} of its standard deviation.")
 
 
 def _verification(verifications: Sequence[Verification]) -> Iterator[Finding]:

@@ -137,7 +137,7 @@ def _range(low: float, high: float, evidence: Evidence) -> Outcome:
     required = f"from {low:g} to {quantity(high, evidence.unit)}"
     found = f"it goes from {quantity(np.nanmin(values), '')} to {quantity(np.nanmax(values), evidence.unit)}"
     if outside:
-        found += f", with {outside:,} samples outside"
+        found += f", with {outside:,} of the samples outside"
     return Outcome(evidence.output, "range", not outside, outside, required, found)
 
 
