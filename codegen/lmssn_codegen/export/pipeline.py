@@ -80,7 +80,7 @@ def export_program(
     trained = step
     step = with_formats(step, asked, earlier.program if earlier else None)
     step = with_output_limits(with_correction(step, axes) if axes else step, asked)
-    reference = Reference(trained, records, inside_only=generated)
+    reference = Reference(trained, records, generated=generated)
     lowered = lower(step, reference, asked, earlier.layout if earlier else None)
     compiled = _with_setters(lowered, {"initialise": initialiser, "start": starter}, asked, earlier)
     if earlier and _structure(compiled) != _structure(earlier):

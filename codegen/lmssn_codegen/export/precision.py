@@ -10,7 +10,7 @@ from lmssn_codegen import cost
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import CheckError
 from lmssn_codegen.export.options import ExportOptions
-from lmssn_codegen.export.reference import Reference, free_runs, typical_operands
+from lmssn_codegen.export.reference import Reference, bounded_outputs, free_runs, typical_operands
 from lmssn_codegen.ir.operations import MAPS, SOURCES
 from lmssn_codegen.ir.ordering import in_section_order
 from lmssn_codegen.ir.program import Program
@@ -23,6 +23,7 @@ log = logging.getLogger("lmssn")
 
 # The RMS difference from the trained model that the arithmetic may cause, over the output's standard deviation.
 TOLERANCES = {"int16": 2e-3, "int32": 2e-5, "float32": 2e-3, "float64": 2e-5}
+_BOUND_LENIENCY = 5  # a bound of uncertainty is good to a few per cent at best
 _REMEDIES = {"int16": "--dtype int32", "int32": "--dtype float64", "float32": "--dtype float64"}
 
 
@@ -78,9 +79,17 @@ class _Trials:
         self.reference = reference
         self.operands: Mapping[int, Array] | None = None
         fixed_inputs = [port for port in step.inputs if port.name in options.lsb]
-        self._attainable = reference.with_rounded(fixed_inputs).with_limits(options.output_range)
+        received = reference.with_rounded(fixed_inputs)
+        self._attainable = received.with_limits(options.output_range)
+        is_bound = np.not_equal(bounded_outputs(step.outputs), range(len(step.outputs)))
         fixed_lsbs = np.array([options.lsb.get(port.name, 0) for port in step.outputs])
-        self.allowed = np.hypot(tolerance_of(options), fixed_lsbs / 2 / reference.spread)
+        # Finer arithmetic is wasted below what fixed LSBs cost anyway.
+        allowances = [
+            tolerance_of(options) * np.where(is_bound, _BOUND_LENIENCY, 1),
+            fixed_lsbs / 2 / reference.spread,
+            reference.error_of(received.outputs, received.status),
+        ]
+        self.allowed = np.linalg.norm(allowances, axis=0)
 
     def passes(self, lowered: Lowered) -> bool:
         return bool((lowered.arithmetic_error <= self.allowed).all())

@@ -13,6 +13,7 @@ from lmssn_codegen.ir.builder import Builder, Value
 from lmssn_codegen.ir.program import Port, Program, Status
 from lmssn_codegen.lowering.floating import FloatLowering
 
+_FEWEST_LEVELS = 100
 _TYPICAL_SAMPLES = 5000
 Ranges = Mapping[str, tuple[float | None, float | None]]
 
@@ -20,26 +21,33 @@ Ranges = Mapping[str, tuple[float | None, float | None]]
 class Reference:
     """A step program's outputs in float64 on some records of physical inputs."""
 
-    def __init__(self, step: Program, records: Sequence[Array], *, inside_only: bool) -> None:
-        """With `inside_only`, the samples that leave the trained ranges do not count, unless most do."""
-        self.records = records
-        self._program = FloatLowering(step, "float64").run()
-        self.outputs, self.status = free_runs(self._program, records)
-        inside = self.status & (Status.INPUT_RANGE | Status.STATE_RANGE) == 0
-        self._scored = inside if inside_only and inside.mean() > 0.1 else np.ones(len(inside), bool)
-        self._scored = self._without_fallback(self.status)
-        spans = np.ptp([port.trained for port in step.outputs], axis=1)
-        self.spread = np.maximum(self.outputs[self._scored].std(axis=0), spans / 20)  # steady data has no spread
+    def __init__(self, step: Program, records: Sequence[Array], *, generated: bool) -> None:
+        """Of `generated` records, the samples that leave the trained ranges do not count, unless most do.
 
-    def _without_fallback(self, status: Array) -> Array:
-        """The least rounding can start a fallback one step sooner or later, which says nothing of the arithmetic."""
-        scored = self._scored & (status & Status.FALLBACK == 0)
+        They wander, which averages rounding errors out, so they also run as held levels and the worse error counts.
+        """
+        self.records = [*records, *(_held(record, step.settling_steps) for record in records if generated)]
+        self._program = FloatLowering(step, "float64").run()
+        self.outputs, self.status = free_runs(self._program, self.records)
+        self._held = np.arange(len(self.outputs)) >= sum(map(len, records))
+        inside = self.status & (Status.INPUT_RANGE | Status.STATE_RANGE) == 0
+        self._scored = inside if generated and inside.mean() > 0.1 else np.ones(len(inside), bool)
+        self._scored = self._modelled(self.status)
+        spans = np.ptp([port.trained for port in step.outputs], axis=1)
+        spread = np.maximum(self.outputs[self._scored].std(axis=0), spans / 20)  # steady data has no spread
+        self.spread = spread[bounded_outputs(step.outputs)]
+
+    def _modelled(self, status: Array) -> Array:
+        """The least rounding can switch to a fallback or substitute a step sooner, which says nothing of the arithmetic."""
+        scored = self._scored & (status & (Status.FALLBACK | Status.NOT_ENABLED) == 0)
         return scored if scored.any() else self._scored
 
     def error_of(self, outputs: Array, status: Array) -> Array:
         """Per output, the RMS difference over the standard deviation."""
-        differences = (outputs - self.outputs)[self._without_fallback(status)]
-        return np.sqrt(np.mean(differences**2, axis=0)) / self.spread
+        squares = (outputs - self.outputs) ** 2
+        scored = self._modelled(status)
+        kinds = [each for each in (scored & self._held, scored & ~self._held) if each.any()]
+        return np.sqrt(np.max([squares[each].mean(axis=0) for each in kinds], axis=0)) / self.spread
 
     def with_rounded(self, ports: Sequence[Port]) -> "Reference":
         """What it would give if those of its inputs that are among the ports came rounded to their LSB."""
@@ -52,17 +60,28 @@ class Reference:
         if not all(np.array_equal(a, b, equal_nan=True) for a, b in zip(records, self.records, strict=True)):
             changed.records = records
             changed.outputs, changed.status = free_runs(self._program, records)
-            changed._scored = self._without_fallback(changed.status)
+            changed._scored = self._modelled(changed.status)
         return changed
 
     def with_limits(self, ranges: Ranges) -> "Reference":
         changed = copy(self)
         changed.outputs = self.outputs.copy()
-        enabled = self.status & Status.NOT_ENABLED == 0
         for i, port in enumerate(self._program.outputs):
             low, high = ranges.get(port.name, (None, None))
-            changed.outputs[enabled, i] = self.outputs[enabled, i].clip(-np.inf if low is None else low, high)
+            changed.outputs[:, i] = self.outputs[:, i].clip(-np.inf if low is None else low, high)
         return changed
+
+
+def bounded_outputs(outputs: Sequence[Port]) -> list[int]:
+    """For each output, the position of the one whose uncertainty it states, or else its own."""
+    owners = {f"{port.name}_bound": i for i, port in enumerate(outputs)}
+    return [owners.get(port.name, i) for i, port in enumerate(outputs)]
+
+
+def _held(record: Array, settling_steps: int) -> Array:
+    """Half as long, with each level held until the model has settled, or for as long as there is room."""
+    hold = int(np.clip(settling_steps, 1, len(record) // (2 * _FEWEST_LEVELS) + 1))
+    return record[:: 2 * hold].repeat(hold, axis=0)
 
 
 def rounded(values: Array, port: Port) -> Array:
