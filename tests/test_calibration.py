@@ -1,6 +1,7 @@
 """Calibration as a calibrator meets it: through the A2L and DCM files alone."""
 
 import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -164,12 +165,15 @@ def test_the_block_is_in_flash(narrow, tmp_path, compiler):
 
 def test_a2ltool_fills_in_the_addresses_and_changes_no_shape(narrow, tmp_path):
     firmware.run([*tool("gcc"), "-g", "-no-pie", *narrow.glob("model*.c"), "-o", tmp_path / "ecu.elf"])
-    update = ["--elffile", tmp_path / "ecu.elf", "--update", "--enable-structures", "--strict", "--check"]
+    update = ["--elffile", tmp_path / "ecu.elf", "--update", "--strict", "--check"]
     firmware.run([*tool("a2ltool"), narrow / "model.a2l", *update, "--output", tmp_path / "ecu.a2l"])
     before, after = (path.read_text(encoding="utf-8-sig") for path in (narrow / "model.a2l", tmp_path / "ecu.a2l"))
     assert not re.search(r"(ECU_ADDRESS|VALUE|CURVE|VAL_BLK) 0x0\b", after)
     for pattern in (r"MATRIX_DIM.*", r"/begin (?:CHARACTERISTIC|MEASUREMENT) \S+", "COLUMN_DIR", r"BIT_MASK"):
         assert re.findall(pattern, after) == re.findall(pattern, before)
+    filled = shutil.copytree(narrow, tmp_path / "filled")
+    shutil.copy(tmp_path / "ecu.a2l", filled / "model.a2l")
+    assert failures(lmssn.verify(filled, steps=10)) == []
 
 
 def test_a_second_parser_reads_the_a2l_file(model, tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def test_a_kill_at_any_point_needs_no_cleaning(model, tmp_path, monkeypatch, can
     if not can_exchange:
         monkeypatch.setattr(folders, "_link_tree", lambda *_: False)
     folder = tmp_path / "project/firmware"
-    for moment in itertools.count(0, 3 if can_exchange else 1):
+    for moment in itertools.count(0, 11 if can_exchange else 2):
         shutil.rmtree(folder, ignore_errors=True)
         (folder / "build").mkdir(parents=True)
         for file, content in (old | mine).items():

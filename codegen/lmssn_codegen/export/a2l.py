@@ -25,7 +25,8 @@ class Measurement:
     @property
     def limits(self) -> list[float]:
         ends = (0, 1) if self.mask or self.type == "boolean" else type_range(self.type)
-        return list(ends) if self.type.startswith("float") else [end * self.lsb + self.offset for end in ends]
+        lowest, highest = type_range("float64")
+        return [min(max(end * self.lsb + self.offset, lowest), highest) for end in ends]
 
 
 def a2l_file(compiled: Compiled, signals: SignalList | None, name: str, byte_order: str, model_hash: str) -> bytes:

@@ -40,7 +40,7 @@ class Characteristic:
 
     def physical(self, raw: Array) -> Array:
         if self.type == "float32":  # with no more digits than it has
-            return raw.astype(np.float32).astype(str).astype(float)
+            return np.asarray(raw.astype(np.float32).astype(str).astype(float).clip(*type_range("float32")))
         return np.asarray(raw * self.lsb + self.offset) if self.tunable else raw
 
 

@@ -116,4 +116,4 @@ def _number_or_word(token: str) -> str | float:
     try:
         return float(int(token, 16) if token.startswith("0x") else token)
     except ValueError:
-        return token
+        return token.replace("\\'", "'")
