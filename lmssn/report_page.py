@@ -18,6 +18,7 @@ from lmssn.tables import Table
 from lmssn.traces import Chart, Line, Shade, zoomable
 from lmssn.verdict import Facts, Verdict
 from lmssn_codegen import __version__
+from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.export.manifest import MANIFEST, digest
 from lmssn_codegen.ir.program import Status
@@ -89,12 +90,22 @@ def _charts(comparisons: Sequence[Comparison]) -> Iterator[Chart]:
         lines = [Line("measured", measured)]
         errors = []
         for each in comparisons:
-            if signal.name in each.traces and len(end_to_end(each)) == len(time):
-                simulated = np.concatenate([trace.simulated for trace in each.traces[signal.name]])
+            if signal.name in each.traces and len(each.parts) == len(own.parts):
+                simulated = _held(own, each, [trace.simulated for trace in each.traces[signal.name]])
                 lines.append(Line(each.name, simulated))
                 errors.append(Line(each.name, simulated - measured))
         yield Chart(label(signal), time, lines, shaded, axis)
         yield Chart(f"Error of {label(signal)}", time, [Line("", np.zeros(len(time))), *errors], shaded, axis)
+
+
+def _held(own: Comparison, other: Comparison, records: Sequence[Array]) -> Array:
+    """Values of `other` on the rows of `own`, which may have another rate. Their records end together."""
+    pace = own.dt / other.dt if own.dt and other.dt else 1
+    held = []
+    for part, values in zip(own.parts, records, strict=True):
+        before_end = np.ceil((np.arange(len(part.status))[::-1] * pace).round(6)).astype(int)
+        held.append(np.append(np.nan, values)[np.maximum(len(values) - before_end, 0)])
+    return np.concatenate(held)
 
 
 def _accuracy(

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,9 +13,9 @@ from lmssn.arguments import Command, Data, PathLike, verb
 from lmssn.describing import describe
 from lmssn.model import Model, ModelArgument, as_model, input_files
 from lmssn.report_page import page
-from lmssn.results import Evaluation
+from lmssn.results import Comparison, Evaluation
 from lmssn.run_options import Calibration, ScoreOptions
-from lmssn.scoring import Contest, contest
+from lmssn.scoring import contest
 from lmssn.specification import read_specification
 from lmssn.subjects import Shipped, Subject, Trained, usual_inputs
 from lmssn.verdict import Facts, Verdict, judge
@@ -81,7 +81,7 @@ def report(asked: ReportArguments) -> Report:
         settling=analysis.settling(model),
         comparison=scored.comparisons[0] if scored else None,
         evaluation=scored.evaluation if scored else None,
-        seen=_seen(model, scored) if scored else {},
+        seen=_seen(model, scored.comparisons[1 if shipped else 0]) if scored else {},
         differences=_differences(shipped, model) if shipped else {},
         refusal=shipped.manifest.failure if shipped else None,
         verifications=verifications,
@@ -113,10 +113,10 @@ def _verifications(shipped: Shipped, cores: Sequence[str]) -> Iterator[Verificat
         yield verify_export(shipped.folder, [], target=target, steps=steps, dcm=shipped.dcm, onnx=on_host)
 
 
-def _seen(model: Model, scored: Contest) -> dict[str, int]:
-    """The data is recognised as the model reads it, which an export at another rate does not."""
-    own = next(each for each in scored.comparisons if each.dt == model.dt or each is scored.comparisons[-1])
-    return seen_samples(model.provenance, own.records)
+def _seen(model: Model, of_model: Comparison) -> dict[str, int]:
+    """The data is recognised as the fit read it: at the model's rate, and without sensors."""
+    records = [replace(record, inputs=record.inputs[:, : len(model.inputs)]) for record in of_model.records]
+    return seen_samples(model.provenance, records)
 
 
 def _differences(shipped: Subject, model: Model) -> dict[str, float]:

@@ -16,6 +16,7 @@ from lmssn_codegen.export.shipped import open_export
 from lmssn_codegen.ir.program import Port, Status
 from lmssn_train.analysis.resting import Bench
 from lmssn_train.analysis.settling import settling_steps, typical_levels
+from lmssn_train.data.opening import as_list, is_pair
 from lmssn_train.data.records import Record
 from lmssn_train.model import storage
 from lmssn_train.model.behaviour import Behaviour
@@ -177,9 +178,16 @@ class Shipped(Subject):
         return notes
 
     def _read(self, reading: Reading, *, outputs: bool, extra: Sequence[str]) -> list[Record]:
-        inputs = self.manifest.inputs if self.sensor else self.inputs
-        ports = replace(self.manifest, inputs=inputs, outputs=self.outputs)
-        return reading.records(ports, outputs=outputs, extra=extra, hold_slower=self.calls > 1)
+        """A table may have a column for a sensor input. In an array, the measured output stands for it."""
+        in_arrays = any(is_pair(item) or isinstance(item, np.ndarray) for item in as_list(reading.data))
+        inputs = self.manifest.inputs if self.sensor and not in_arrays else self.inputs
+        return reading.records(
+            replace(self.manifest, inputs=inputs, outputs=self.outputs),
+            outputs=outputs,
+            extra=extra,
+            sensors=self.sensor and in_arrays,
+            hold_slower=self.calls > 1 or self.manifest.options.get("sample_time") is not None,
+        )
 
     def _start(self, inputs: Array, measured: Array) -> tuple[int, Array] | None:
         """The row from which the export can go on with a state from the `measured` outputs, and that state."""
@@ -196,11 +204,12 @@ class Shipped(Subject):
     def _run_from(self, inputs: Array, state: Array) -> FreeRun:
         trace = self.export.run(inputs, state)
         outputs = trace.outputs.astype(float)
+        distance = self._real(trace.states, "distance")
         return FreeRun(
             outputs=outputs[:, : len(self.outputs)],
             states=np.vstack([self._real(state[None], "x"), self._real(trace.states, "x")])[:-1],
             status=trace.status,
-            distance=self._real(trace.states, "distance").max(axis=1, initial=0),
+            distance=distance[:, 0] if distance.shape[1] else np.full(len(inputs), np.nan),
             bounds=outputs[:, len(self.outputs) :] if self.has_bounds else None,
         )
 

@@ -3,6 +3,7 @@
 import math
 from contextlib import chdir
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -186,6 +187,8 @@ def test_an_export_with_a_sensor(fitted, run, tmp_path):
     corrected = lmssn.evaluate(tmp_path, run)
     assert corrected.mode == "prediction"
     assert corrected.rmse == pytest.approx(fitted.evaluate(run, sensor=True).rmse)
+    arrays = run[["power [kW]", "flow [kg/min]"]].to_numpy(), run[[MEASURED]].to_numpy()
+    assert lmssn.evaluate(tmp_path, arrays).rmse == corrected.rmse
     assert lmssn.evaluate(tmp_path, run, sensor=False).rmse == pytest.approx(fitted.evaluate(run).rmse, rel=1e-4)
     assert lmssn.simulate(tmp_path, run.drop(columns=MEASURED)).outputs[:, 0] == pytest.approx(run.y, rel=1e-4)
 
@@ -228,6 +231,17 @@ def test_scores_go_through_the_analyser_and_leave_out_stops(behind_an_analyser, 
     assert exported.rmse == pytest.approx(trained.rmse, rel=0.02)
     assert exported.passed
     assert np.median(np.abs(model.simulate(test).outputs[:, 0] - test.true)) < 0.2
+
+
+@pytest.mark.parametrize("sample_time", [0.05, 0.2])
+def test_an_export_at_another_sample_time(tmp_path, sample_time):
+    model = lmssn.load(Path(__file__).parent / "stored/v1/continuous.json")
+    test = heater(1000, seed=2)
+    test[MEASURED] = model.simulate(test).outputs[:, 0]
+    lmssn.export(model, out=tmp_path, sample_time=sample_time)
+    evaluation = lmssn.evaluate(tmp_path, test)
+    assert evaluation.samples == (1000 if sample_time < 0.1 else 500)
+    assert evaluation.nrmse["temperature"] < 0.2
 
 
 def test_an_export_warms_up_as_firmware_can(tmp_path):
