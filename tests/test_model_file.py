@@ -1,4 +1,6 @@
 import json
+import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,9 @@ import pytest
 import lmssn
 from lmssn import InputError
 from lmssn_train import limits
+from lmssn_train.model.identified import ErrorBound
+from lmssn_train.model.installation import Analyser, Condition
+from lmssn_train.model.storage import model_hash
 from random_models import random_lmssn
 
 STORED = Path(__file__).parent / "stored"
@@ -39,7 +44,30 @@ def test_files_of_every_released_format_keep_opening(tmp_path, path):
     model, expected = lmssn.load(path), lmssn.read(path.with_name("expected.csv"))
     np.testing.assert_allclose(model.simulate(expected).outputs[:, 0], expected[path.stem], rtol=1e-9)
     assert len(model.sizes) == len(json.loads(path.read_text())["sizes"])
-    assert lmssn.export(model, out=tmp_path, dtype="int16").error["temperature"] < 5e-3
+    model.save(tmp_path / "again.json")
+    hashes = {model_hash(model), model_hash(lmssn.load(tmp_path / "again.json"))}
+    assert hashes == {tomllib.loads(path.with_name("hashes.toml").read_text())[path.stem]}
+    assert lmssn.export(model, out=tmp_path / "export", dtype="int16").error["temperature"] < 5e-3
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"enable": (Condition("u1", ">=", 0.1),), "idle_inputs": (1.0, 2.0, 3.0)},
+        {"analysers": {"y2": Analyser(0.3, 1.5)}},
+        {"task": 0.001},
+        {"never_negative": ("y1",)},
+        {"unused": ("u3",)},
+        {"faces_after_delay": True},
+        {"bound": ErrorBound(np.ones((2, 16)), np.ones(2), np.ones(2), np.ones(2))},
+    ],
+    ids=lambda members: next(iter(members)),
+)
+def test_all_that_acts_on_a_step_is_kept_and_hashed(model, tmp_path, members):
+    changed = replace(model, **members)
+    changed.save(tmp_path / "model.json")
+    assert model_hash(lmssn.load(tmp_path / "model.json")) == model_hash(changed) != model_hash(model)
+    assert model_hash(replace(changed, parent="0123", provenance={"a": 1})) == model_hash(changed)
 
 
 def changed(*keys, to):
@@ -64,6 +92,9 @@ NETWORK = "stage", "dynamics", "networks", 0
         (lambda _: "[" * 100_000, "truncated, damaged"),
         (lambda _: '{"a": 1}', "not an lmssn model"),
         (changed("version", to=3), "needs a newer lmssn"),
+        (changed("version", to=0), "does not exist"),
+        (changed("never_negative", to=["u1"]), "of no output"),
+        (changed("enable", to=[{"input": "u1", "relation": ">", "threshold": 0}]), "idle inputs do not match"),
         (changed("dt", to=-1), "damaged: dt"),
         (changed("inputs", to=[]), "damaged"),
         (changed("inputs", 0, "scale", to=float("inf")), "damaged: inputs.0.scale"),

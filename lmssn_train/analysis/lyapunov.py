@@ -67,7 +67,8 @@ def _search(matrices: Array) -> Array:
     from scipy.linalg import solve_discrete_lyapunov
     from scipy.optimize import minimize
 
-    order, mean = matrices.shape[1], matrices.mean(axis=0)
+    order = matrices.shape[1]
+    mean = matrices.mean(axis=0)
     values, vectors = np.linalg.eigh(solve_discrete_lyapunov(mean.T, np.eye(order)))
     t = (vectors * np.sqrt(np.abs(values) / np.abs(values).max() + 1e-12)).T
 
@@ -82,7 +83,6 @@ def _search(matrices: Array) -> Array:
     for sharpness in (1e2, 1e3, 1e4, 1e5, 1e6):
         if np.linalg.norm(t @ matrices @ np.linalg.pinv(t), 2, axis=(1, 2)).max() < 1:
             break
-        t = minimize(soft_maximum, t.ravel(), (sharpness,), "BFGS", jac=True, options={"maxiter": 100}).x.reshape(
-            t.shape
-        )
+        found = minimize(soft_maximum, t.ravel(), (sharpness,), "BFGS", jac=True, options={"maxiter": 100})
+        t = found.x.reshape(t.shape)
     return t.T @ t

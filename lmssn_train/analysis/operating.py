@@ -7,9 +7,9 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
-from lmssn_train.analysis.settling import rest, typical_levels
+from lmssn_train.analysis.settling import Outcome, rest, typical_levels
 from lmssn_train.model.identified import Identified
-from lmssn_train.model.signals import physical, standardised
+from lmssn_train.model.signals import bounds, physical, standardised
 from lmssn_train.running.local import jacobian, one_step
 from lmssn_train.running.simulators import simulator_of
 
@@ -21,7 +21,7 @@ class Equilibrium:
     inputs: Array
     state: Array  # standardised
     outputs: Array
-    outcome: str  # "settles"; else the run "drifts", "oscillates", "saturates" or "diverges", and ends here
+    outcome: Outcome  # "settles"; else the run "drifts", "oscillates", "saturates" or "diverges", and ends here
     inside: bool  # the trained region
 
 
@@ -56,18 +56,23 @@ class Linearised:
 
 def equilibrium(model: Identified, inputs: Point = None) -> Equilibrium:
     """Where the model comes to rest from its initial state, x = f(x, u). There may be others; see `settling`."""
-    values, simulator, order = _point(model, inputs), simulator_of(model.dynamics), model.order
+    values = _point(model, inputs)
+    simulator = simulator_of(model.dynamics)
+    order = model.order
     u = _standard(model, values)
     end = rest(simulator, model.stage, u, model.stage.initial_state)
-    state, outputs = end.state, end.outputs
+    state = end.state
+    outputs = end.outputs
     if end.outcome == "settles":  # one Newton step does the rest of a slow approach
         slope = np.eye(order) - jacobian(simulator, state, u)[:order, :order]
         step = np.linalg.lstsq(slope, one_step(simulator, state, u)[:order] - state)[0]
-        state = state + step * (np.abs(step).max() < 0.1)
+        if np.abs(step).max() < 0.1:
+            state = state + step
         outputs = one_step(simulator, state, u)[order:]
     ranges = (values, model.input_box), (state, model.stage.state_range)
     inside = all(((low <= x) & (x <= high)).all() for x, (low, high) in ranges) and (model.faces @ u <= 1).all()
-    return Equilibrium(values, state, physical(outputs, model.outputs), end.outcome, bool(inside))
+    floors = [0 if signal.name in model.never_negative else -np.inf for signal in model.outputs]
+    return Equilibrium(values, state, physical(outputs, model.outputs).clip(floors), end.outcome, bool(inside))
 
 
 def static_curve(model: Identified, input: str, at: Point = None, points: int = 41) -> StaticCurve:
@@ -82,7 +87,8 @@ def static_curve(model: Identified, input: str, at: Point = None, points: int = 
 
 def linearise(model: Identified, inputs: Point = None, state: Array | None = None) -> Linearised:
     """The model around a point: by default the equilibrium of those inputs."""
-    values, order = _point(model, inputs), model.order
+    values = _point(model, inputs)
+    order = model.order
     x = equilibrium(model, values).state if state is None else np.asarray(state, float)
     if x.shape != (order,):
         raise InputError(f"the state must hold {order} numbers")
@@ -99,7 +105,7 @@ def local_dynamics(model: Identified, points: int = 50) -> list[Linearised]:
 
 
 def _standard(model: Identified, inputs: Array) -> Array:
-    return standardised(inputs.clip(*np.transpose([signal.limits for signal in model.inputs])), model.inputs)
+    return standardised(inputs.clip(*bounds(model.inputs)), model.inputs)
 
 
 def _position(model: Identified, name: str) -> int:

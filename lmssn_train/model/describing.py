@@ -27,9 +27,11 @@ def measured_signal(name: str, records: Sequence[Record], position: int, rows: A
     if rows is not None:
         values = values[rows]
     kept = tame(values)
-    if wild := np.count_nonzero(~np.isnan(values)) - len(kept):
+    wild = np.count_nonzero(~np.isnan(values)) - len(kept)
+    if wild:
         log.warning(
-            "%s: %d samples lie far from all others; the trained range is %g to %g", place, wild, kept.min(), kept.max()
+            "%s: %d samples lie far from all others, and do not count towards its trained range of %g to %g",
+            *(place, wild, kept.min(), kept.max()),
         )
     heading = "" if number or column.name == name else column.name
     return replace(Signal.of(name, kept, place), unit=column.unit, column=heading, number=number)

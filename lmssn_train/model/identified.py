@@ -143,7 +143,8 @@ class Identified:
             raise InputError("another sample time needs a subnet that was fitted with --continuous, at a known one")
         if not 0 < dt < np.inf:
             raise InputError("the sample time must be positive")
-        factor, statistics = dt / self.dt, self.input_statistics
+        factor = dt / self.dt
+        statistics = self.input_statistics
         limits.check("dead time in samples", max(signal.delay for signal in self.inputs) / factor, limits.DELAY)
         return replace(
             self,

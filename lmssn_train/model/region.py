@@ -7,7 +7,8 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 
 _MOST_FACES = 12
-_SAMPLES, _DIRECTIONS = 6000, 32
+_SAMPLES = 6000
+_DIRECTIONS = 32
 _OUTLIERS = 1e-3  # the share of the training samples that a face may cut off ...
 _MARGIN = 0.03  # ... before it moves out by this share of the data's extent across it
 
@@ -45,9 +46,9 @@ def _chosen_faces(data: Array, count: int) -> Array:
     """A face is chosen to cut off as many made-up points as it can: samples with one input taken from another."""
     random = np.random.default_rng(0)
     real = data[random.permutation(len(data))[:_SAMPLES]]
-    made_up, rows = real.copy(), np.arange(len(real))
+    made_up = real.copy()
     swapped = random.integers(data.shape[1], size=len(real))
-    made_up[rows, swapped] = real[random.permutation(len(real)), swapped]
+    made_up[np.arange(len(real)), swapped] = real[random.permutation(len(real)), swapped]
     whitening = np.linalg.pinv(real.T @ real / len(real) + 1e-6 * np.eye(data.shape[1]))
 
     found = []
@@ -78,6 +79,8 @@ def moved_out(faces: Array, records: Sequence[Array]) -> Array:
 
 def relation(face: Array, names: Sequence[str]) -> str:
     """What lies beyond a face, in words."""
+    if not face.any():
+        return "nothing"
     leading = [i for i in np.argsort(-np.abs(face), kind="stable")[:3] if abs(face[i]) >= 0.3 * np.abs(face).max()]
     return " with ".join(f"{'high' if face[i] > 0 else 'low'} {names[i]}" for i in leading)
 

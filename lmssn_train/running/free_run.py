@@ -171,8 +171,9 @@ def _encoded(dynamics: Family, window: Section) -> Array | None:
 
 def _other_starts(stage: Stage) -> Array:
     """A nonlinear model's first outputs can have several explanations, and a saturated state shows no slope."""
-    order, (low, high) = stage.dynamics.order, stage.state_range
-    return np.random.default_rng(0).uniform(low, high, size=(_STARTS * (order <= _STARTS), order))
+    order = stage.dynamics.order
+    count = _STARTS if order <= _STARTS else 0
+    return np.random.default_rng(0).uniform(*stage.state_range, size=(count, order))
 
 
 def fitted_state(model: Simulates, window: Section, guess: Array, noise: float, others: Iterable[Array] = ()) -> Array:
@@ -186,7 +187,8 @@ def fitted_state(model: Simulates, window: Section, guess: Array, noise: float, 
         return np.append(errors, (noise + 1e-9) * (state - guess))
 
     def descend(state: Array) -> tuple[float, Array]:
-        errors, nudges = residuals(state), 1e-6 * np.eye(len(state))
+        errors = residuals(state)
+        nudges = 1e-6 * np.eye(len(state))
         for _ in range(20):
             jacobian = np.column_stack([(residuals(state + nudge) - errors) / 1e-6 for nudge in nudges])
             step = np.linalg.lstsq(jacobian, -errors)[0]
