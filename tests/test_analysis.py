@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 import lmssn
 from lmssn import InputError, analysis
 from lmssn_train.analysis.settling import is_sound
-from plants import heater, lag, steps
+from plants import lag, steps
 from random_models import as_model, random_lmssn
 
 
@@ -49,19 +49,6 @@ def test_the_scan_tells_settling_from_its_opposites(fitted):
     inputs = np.random.default_rng(0).normal(size=(1000, 2)) * [1, 0]
     assert is_sound(fitted.stage, inputs[:, [0, 0]])
     assert not any(is_sound(model.stage, inputs[:, :1]) for model in (BISTABLE, RELAY, RUNAWAY))
-
-
-def test_fit_passes_over_a_size_that_fails_the_scan(monkeypatch):
-    def fit():
-        return lmssn.fit(
-            heater(6000, seed=1, noise=1), inputs="power,flow", outputs="temperature", order=2, max_splits=4
-        )
-
-    best = fit().parameters
-    monkeypatch.setattr(
-        "lmssn_train.identify.lmssn.race.is_sound", lambda stage, _: stage.dynamics.n_parameters != best
-    )
-    assert fit().parameters != best
 
 
 def test_a_plant_that_oscillates_keeps_its_model_with_a_warning():

@@ -64,6 +64,15 @@ def test_an_output_that_was_never_negative_stays_so(tmp_path, dtype):
     assert lmssn.fit(data, **QUICK).simulate(low).outputs[-1, 0] < -5
 
 
+@pytest.mark.parametrize("options", [{}, {"lsb": {"temperature": 0.003}, "offset": {"temperature": 31.7}}])
+@pytest.mark.parametrize("mean", [0.7, 1.9, 5.3])
+def test_no_rounding_passes_the_limit_at_zero(tmp_path, mean, options):
+    model = lmssn.load(STORED / "gru.json")
+    model = replace(model, outputs=(replace(model.outputs[0], mean=mean),), never_negative=("temperature",))
+    lmssn.export(model, out=tmp_path, dtype="int16", tolerance=0.1, **options)
+    assert 0 <= interpreted(tmp_path, model.typical_inputs(2000))[0].min() < 0.02
+
+
 @pytest.mark.parametrize("dtype", FORMATS)
 def test_a_stop_gives_the_substitute_and_leaves_no_trace(sensor, tmp_path, dtype):
     assert sensor.inputs[0].trained[0] > 1000

@@ -173,7 +173,8 @@ def _other_starts(stage: Stage) -> Array:
     """A nonlinear model's first outputs can have several explanations, and a saturated state shows no slope."""
     order = stage.dynamics.order
     count = _STARTS if order <= _STARTS else 0
-    return np.random.default_rng(0).uniform(*stage.state_range, size=(count, order))
+    low, high = stage.state_range
+    return np.random.default_rng(0).uniform(low, high, size=(count, order))
 
 
 def fitted_state(model: Simulates, window: Section, guess: Array, noise: float, others: Iterable[Array] = ()) -> Array:

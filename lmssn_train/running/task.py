@@ -49,7 +49,8 @@ class TaskBuilder(Builder):
         if self.calls == 1:
             yield
             return
-        self._held_flags = held = []
+        held: list[tuple[Status, Value]] = []
+        self._held_flags = held
         with self.only_if(self._due):
             yield
         self._held_flags = None
