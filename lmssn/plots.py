@@ -182,7 +182,7 @@ def levels(*comparisons: Comparison, output: str | None = None) -> Plot:
         offset.stairs([score.bias for score in scores], edges, **style)
     offset.axhline(0, color=_MEASURED, linewidth=0.6)
     unit = label(signal).removeprefix(signal.name)
-    spread.set(xlabel=f"measured {label(signal)}", ylabel=f"RMSE{unit}", ylim=(0, None))
+    spread.set(xlabel=f"measured {label(signal)}", ylabel=f"RMSE{unit}", ylim=(0, 1.1 * spread.get_ylim()[1]))
     offset.set(xlabel=f"measured {label(signal)}", ylabel=f"bias{unit}")
     spread.legend()
     return figure

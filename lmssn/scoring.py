@@ -11,7 +11,7 @@ import numpy as np
 from lmssn.results import Compared, Comparison, Evaluation, RecordScore, Simulation, is_enabled, is_flagged
 from lmssn.run_options import Reading, Rival
 from lmssn.specification import Specification, weight_columns
-from lmssn.subjects import Shipped, Subject, open_subject
+from lmssn.subjects import Shipped, Subject, Trained, open_subject
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_codegen.ir.program import Status
@@ -80,7 +80,7 @@ def contest(
             other = None
             comparisons.append(_of_column(own, *_recorded_rival(subject, str(rival))))
         else:
-            other = open_subject(rival, behaviour)
+            other = _rival(rival, behaviour)
             comparisons.append(_alongside(own, comparison(other, reading.for_signals(other.names), weights)))
         against.append(evaluation(comparisons[-1], specification, other))
     return Contest(comparisons, replace(result, against=against))
@@ -168,6 +168,15 @@ def _is_column(rival: Rival) -> bool:
     if isinstance(rival, Identified | Path):
         return False
     return isinstance(rival, str) and not Path(rival).exists() and not rival.endswith((".json", "/", "\\"))
+
+
+def _rival(given: Rival, behaviour: Behaviour) -> Subject:
+    """A model need not have all that is asked of the subject. Substitutes are never scored."""
+    rival = open_subject(given, behaviour)
+    if not isinstance(rival, Trained):
+        return rival
+    has_bound = behaviour.uncertainty and rival.model.bound is not None
+    return Trained(rival.model, replace(behaviour, uncertainty=has_bound, substitute=None), rival.name)
 
 
 def _recorded_rival(subject: Subject, text: str) -> tuple[str, str]:

@@ -57,7 +57,11 @@ class Facts:
 
 def judge(facts: Facts) -> Verdict:
     if facts.evaluation and facts.comparison:
-        findings = [*_accuracy(facts.evaluation), *_flags(facts.evaluation), *_signs(facts.comparison, facts.info)]
+        findings = [
+            *_accuracy(facts.evaluation),
+            *_flags(facts.evaluation, facts.info),
+            *_signs(facts.comparison, facts.info),
+        ]
     else:
         findings = [Finding("caution", "No measurements were given, so accuracy on new data is not shown.")]
     findings += [*_reuse(facts.seen), *_settling(facts.settling), *_differences(facts)]
@@ -84,6 +88,8 @@ def _unchecked(facts: Facts) -> Iterator[str]:
     unspecified = [signal.name for signal in facts.info.outputs if signal.name not in facts.specified]
     if unspecified:
         yield f"Tolerance band, bias, range, trends and integrals of {', '.join(unspecified)}: --require states them."
+    if not facts.info.ranges_known:
+        yield "Extrapolation: no trained range is known. Import the network with data."
     if not facts.verifications:
         yield "The code that ships: --export scores and verifies it."
     if facts.evaluation and facts.evaluation.mode == "prediction":
@@ -115,8 +121,9 @@ def _graded(error: float, good: float) -> Level:
     return "caution" if error <= _POOR else "bad"
 
 
-def _flags(evaluation: Evaluation) -> Iterator[Finding]:
-    if not any(outcome.requirement == "flagged" for outcome in evaluation.requirements):
+def _flags(evaluation: Evaluation, info: ModelInfo) -> Iterator[Finding]:
+    required = any(outcome.requirement == "flagged" for outcome in evaluation.requirements)
+    if not required and (info.ranges_known or evaluation.flagged):
         share = percent(evaluation.flagged)
         text = f"{share} of the samples are flagged: outside the trained region, or with an invalid input."
         yield Finding("good" if evaluation.flagged <= _OFTEN else "caution", text)
@@ -152,7 +159,7 @@ def _settling(settling: Settling) -> Iterator[Finding]:
         text = f"At {settling.several_equilibria} input levels, where the output comes to rest depends on the start."
         yield Finding("caution", text)
     if settling.settles == settling.runs:
-        yield Finding("good", f"All {runs} settle, within {settling.steps:,} steps.")
+        yield Finding("good", f"All {settling.runs} runs with constant inputs settle, within {settling.steps:,} steps.")
 
 
 def _differences(facts: Facts) -> Iterator[Finding]:
