@@ -34,7 +34,7 @@ def engine(samples, seed, stops=()):
     nox = true + random.normal(0, 1, samples) * np.exp(load / 30)
     for start in stops:
         speed[start : start + 100] = 0
-        nox[start : start + 100] = 5000
+        nox[start : start + 100] = 900
     return pd.DataFrame({"time": np.arange(samples) / 10, "speed": speed, "load": load, "nox": nox, "true": true})
 
 
@@ -76,7 +76,7 @@ def test_no_rounding_passes_the_limit_at_zero(tmp_path, mean, options):
 @pytest.mark.parametrize("dtype", FORMATS)
 def test_a_stop_gives_the_substitute_and_leaves_no_trace(sensor, tmp_path, dtype):
     assert sensor.inputs[0].trained[0] > 1000
-    assert sensor.outputs[0].trained[1] < 1000
+    assert sensor.outputs[0].trained[1] < 800
     data = engine(1000, 1, stops=[400])
     stopped = data["speed"].to_numpy() == 0
     lmssn.export(sensor, out=tmp_path, dtype=dtype, substitute={"nox": -1})
@@ -91,6 +91,18 @@ def test_a_stop_gives_the_substitute_and_leaves_no_trace(sensor, tmp_path, dtype
     restarted, status = interpreted(tmp_path, inputs_of(data))
     np.testing.assert_allclose(restarted[500:], outputs[500:], atol=0.05)
     assert not status[500:510].any()
+
+
+@pytest.mark.parametrize("kind", ["linear", "lmssn", "narx"])
+def test_a_flag_can_enable_the_model(tmp_path, kind):
+    data = engine(3000, 0, stops=[1000])
+    data["running"] = 1.0 * (data["speed"] > 0)
+    options = QUICK | {"inputs": "speed,load,running", "model": kind}
+    model = lmssn.fit(data, enable="running>=1", **options, **({} if kind == "linear" else {"max_splits": 1}))
+    lmssn.export(model, out=tmp_path, dtype="int16")
+    outputs, status = interpreted(tmp_path, data[["speed", "load", "running"]].to_numpy())
+    assert np.array_equal(status & Status.NOT_ENABLED > 0, data["running"] == 0)
+    assert rms((outputs[:, 0] - data["true"])[1200:]) < 5
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Annotated
 
 import numpy as np
@@ -61,6 +62,7 @@ class Prepared:
     analysers: dict[str, Analyser]
     task: float | None
     never_negative: tuple[str, ...]
+    flags: tuple[str, ...]  # the inputs that only enable the model, and never change while it runs
     parent: Identified | None
     data: TrainingData = field(default_factory=lambda: TrainingData(()))  # a section for each record, row for row
 
@@ -68,7 +70,7 @@ class Prepared:
         """The model with these dynamics and dead times. Its outputs may go 2 `margin` of their range beyond it."""
         parent = self.parent
         after_delay = parent.faces_after_delay if parent else True
-        used = np.array([signal.name not in unused for signal in self.inputs])
+        used = np.array([signal.name not in (*unused, *self.flags) for signal in self.inputs])
         seen = []
         for section in self.data.records:
             u = delayed(section.inputs, delays, section.inputs[0]) if after_delay else section.inputs
@@ -82,7 +84,7 @@ class Prepared:
             stage=stage,
             input_statistics=parent.input_statistics if parent else input_statistics(_covered_inputs(self.data)),
             faces=region.moved_out(parent.faces, seen) if parent else region.faces(seen, used),
-            unused=tuple(unused),
+            unused=tuple(signal.name for signal in compress(self.inputs, ~used)),
             faces_after_delay=after_delay,
             enable=self.enable,
             idle_inputs=self.idle_inputs,
@@ -147,12 +149,17 @@ def prepare(
     mean_weight = _mean_weight(records)
     covered = enabled & np.concatenate([region.covered_rows(_measured(record)) for record in records])
 
-    earlier = (*parent.inputs, *parent.outputs) if parent else (None,) * len(names)
-    signals = {}
-    for i in [*range(n_inputs, len(names)), *range(n_inputs)]:  # an empty output is named, and not the inputs
-        signals[i] = _signal(names[i], records, i, covered, earlier[i])
-    inputs = tuple(_saturating(signals[i], values_at(records, i)[enabled], enable) for i in range(n_inputs))
-    outputs = tuple(signals[i] for i in range(n_inputs, len(names)))
+    if parent:
+        inputs = tuple(_grown(signal, records, i, covered) for i, signal in enumerate(parent.inputs))
+        outputs = tuple(_grown(signal, records, i, covered) for i, signal in enumerate(parent.outputs, n_inputs))
+        flags: list[str] = []
+    else:
+        outputs = tuple(
+            measured_signal(name, records, i, values_at(records, i)[covered])
+            for i, name in enumerate(output_names, n_inputs)
+        )
+        inputs, flags = _new_inputs(input_names, records, covered, enable)
+    inputs = tuple(_saturating(signal, values_at(records, i)[enabled], enable) for i, signal in enumerate(inputs))
     candidates = parent.never_negative if parent else output_names
     prepared = Prepared(
         inputs=inputs,
@@ -163,6 +170,7 @@ def prepare(
         analysers=analysers,
         task=task,
         never_negative=tuple(each.name for each in outputs if each.name in candidates and each.trained[0] >= 0),
+        flags=tuple(flags),
         parent=parent,
     )
     sections = [_section(_without_wild(record, outputs), prepared, mean_weight) for record in records]
@@ -197,13 +205,30 @@ def _mean_weight(records: Sequence[Record]) -> float:
     return float(weights[weights > 0].mean())
 
 
-def _signal(name: str, records: Sequence[Record], position: int, covered: Array, earlier: Signal | None) -> Signal:
-    if earlier is None:
-        return measured_signal(name, records, position, covered)
-    values = tame(values_at(records, position)[covered], earlier.trained)
+def _grown(signal: Signal, records: Sequence[Record], position: int, covered: Array) -> Signal:
+    values = tame(values_at(records, position)[covered], signal.trained)
     if not len(values):
-        raise InputError(f"{records[0].label}: {name} is empty")
-    return earlier.covering(values)
+        raise InputError(f"{records[0].label}: {signal.name} is empty")
+    return signal.covering(values)
+
+
+def _new_inputs(
+    names: Sequence[str], records: Sequence[Record], covered: Array, enable: Sequence[Condition]
+) -> tuple[tuple[Signal, ...], list[str]]:
+    """The signals, and the names of the flags among them. A flag's range reaches from its value to its threshold."""
+    thresholds = {condition.input: condition.threshold for condition in enable}
+    signals = []
+    flags = []
+    for i, name in enumerate(names):
+        values = values_at(records, i)[covered]
+        if name in thresholds and np.ptp(values) == 0:
+            level = float(values[0])
+            reach = abs(level - thresholds[name]) or 1.0
+            signals.append(replace(measured_signal(name, records, i, level + np.array([-reach, reach])), mean=level))
+            flags.append(name)
+        else:
+            signals.append(measured_signal(name, records, i, values))
+    return tuple(signals), flags
 
 
 def _saturating(signal: Signal, passed: Array, enable: Sequence[Condition]) -> Signal:
@@ -258,7 +283,7 @@ def _covered_inputs(data: TrainingData) -> list[Array]:
 
 
 def _refuse_duplicates(correlation: Array, names: Sequence[str], label: str) -> None:
-    spread = np.sqrt(np.diag(correlation)) + 1e-300
+    spread = np.sqrt(np.diag(correlation)) + 1e-100
     pairs = np.argwhere(np.triu(np.abs(correlation / np.outer(spread, spread)) > 1 - 1e-10, 1))
     if len(pairs):
         first, second = (names[i] for i in pairs[0])

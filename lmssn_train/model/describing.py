@@ -16,16 +16,15 @@ from lmssn_train.model.signals import Signal, tame
 log = logging.getLogger("lmssn")
 
 
-def measured_signal(name: str, records: Sequence[Record], position: int, rows: Array | None = None) -> Signal:
-    """Positions count the inputs, then the outputs. `rows` picks among the samples of all records."""
+def measured_signal(name: str, records: Sequence[Record], position: int, values: Array | None = None) -> Signal:
+    """Positions count the inputs, then the outputs. Its ranges come from `values`, or else from all samples."""
     first = records[0]
     column = first.columns[position]
     number = first.numbers[position]
     place = first.label if len(records) == 1 else f"{first.label} and the other records"
     place += f": column {column.name!r}"
-    values = values_at(records, position)
-    if rows is not None:
-        values = values[rows]
+    if values is None:
+        values = values_at(records, position)
     kept = tame(values)
     wild = np.count_nonzero(~np.isnan(values)) - len(kept)
     if wild:
