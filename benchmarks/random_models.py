@@ -6,7 +6,7 @@ import numpy as np
 
 from lmssn import Model
 from lmssn_train.families.recurrent import Layer, Recurrent, shapes
-from lmssn_train.identify.lmssn.structure import skeleton
+from lmssn_train.identify.structure import skeleton
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.model import region
 from lmssn_train.model.identified import InputStatistics, Stage

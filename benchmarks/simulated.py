@@ -16,14 +16,15 @@ class Plant:
     records: int = 1
     noise: float = 0.02  # this and the next two are in standard deviations of the outputs
     offset: float = 0.0  # of each record
-    drift: float = 0.0  # that a random walk reaches in one record
+    drift: float = 0.0  # that a random walk of zero mean covers in one record
 
     def recorded(self, seed, samples=None):
         """Inputs, measured outputs and true outputs."""
         random = np.random.default_rng(seed)
         inputs, true = self.run(random, samples or self.samples)
         errors = random.normal(0, self.noise, true.shape) + random.normal(0, self.offset, true.shape[1])
-        errors += np.cumsum(random.normal(0, self.drift / np.sqrt(self.samples), true.shape), axis=0)
+        walk = np.cumsum(random.normal(0, self.drift / np.sqrt(self.samples), true.shape), axis=0)
+        errors += walk - walk.mean(axis=0)
         return inputs, true + errors * self._spread(), true
 
     def training(self, seed):

@@ -13,6 +13,7 @@ FOLDS = 5
 LAST_FOLD = FOLDS - 1  # which a fit holds out if it holds out only one
 SHORT_DATA = 4_000  # samples; with fewer, one held-out fifth says too little
 WARMUP = 50  # samples at the start of a record that set its state and are never held out
+_STRETCHES = 2 * FOLDS
 _PIECES = 20  # that long data is thinned to
 
 
@@ -91,17 +92,17 @@ def _with_warmup(kept: Section, held: Section) -> tuple[Section, Section]:
 def folds_of(measured: Sequence[Array]) -> list[Array]:
     """For records that say where each output was measured (samples, outputs), the fold of each such sample, or -1.
 
-    A fold is whole records where there are enough of them, and else one unbroken stretch. Interleaved blocks would
-    let a model pass slow drift off as learning.
+    A fold is whole records where there are enough of them, and else two long stretches. Short blocks would let a
+    model pass slow drift off as learning, and a single stretch often holds a whole operating range.
     """
     usable = [each & (np.arange(len(each)) >= warmup_rows(each).stop)[:, None] for each in measured]
     folds = [np.full(each.shape, -1) for each in measured]
     for output in range(measured[0].shape[1]):
         counts = np.array([np.count_nonzero(each[:, output]) for each in usable])
-        if counts.max() <= 1.5 * counts.sum() / (2 * FOLDS):
+        if counts.max() <= 1.5 * counts.sum() / _STRETCHES:
             numbers = np.repeat((np.cumsum(counts > 0) - 1) % FOLDS, counts)
         else:
-            numbers = np.arange(counts.sum()) * FOLDS // counts.sum()
+            numbers = np.arange(counts.sum()) * _STRETCHES // counts.sum() % FOLDS
         for record, where, own in zip(folds, usable, np.split(numbers, np.cumsum(counts)), strict=False):
             record[where[:, output], output] = own
     return folds
@@ -115,10 +116,3 @@ def warmup_rows(measured: Array) -> slice:
     """Where a run gets its state from: it begins at the first measured output."""
     first = int(measured.any(axis=1).argmax())
     return slice(first, first + warmup(measured[first:]))
-
-
-def blocks_of(lengths: Sequence[int]) -> list[Array]:
-    """For records of these lengths, the block that each sample is in. There are 10 to 20 over all records."""
-    samples = sum(lengths)
-    count = FOLDS * int(np.clip(samples // 2000, 2, 4))
-    return np.split(np.arange(samples) * count // samples, np.cumsum(lengths)[:-1])

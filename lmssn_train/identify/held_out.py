@@ -68,6 +68,11 @@ def on_folds(unseen: Mapping[int, Stage], data: TrainingData) -> list[Run]:
     return [Run(replace(record, weights=record.weights * ~np.isnan(each)), each) for record, each in pairs]
 
 
+def free_run_errors(stage: Stage, record: Section) -> Array:
+    """Weighted, and 0 where nothing was measured."""
+    return np.nan_to_num(_errors(stage, record, record.weights > 0)) * record.weights
+
+
 def _errors(stage: Stage, record: Section, scored: Array) -> Array:
     """Of a free run whose state comes from the first measured samples, as that of a test does."""
     errors = np.full(record.outputs.shape, np.nan)

@@ -14,6 +14,7 @@ from lmssn_train.data.training import TrainingData
 _SAMPLES = 20_000
 _INPUT_LAGS, _OUTPUT_LAGS = 12, 4
 _FEEDBACK = 0.05  # the share of an input's surprises that past outputs must explain
+_CHANCE = 25  # samples whose worth they may explain by chance
 _RUNAWAY = 20  # the logarithm of the growth over a record that no bounded recording has without feedback
 
 
@@ -64,11 +65,15 @@ def loops(data: TrainingData) -> Iterator[Loop]:
             continue
         with_output = np.hstack([own_past, y[:, 1 : _OUTPUT_LAGS + 1]])
         before, after = (_squared_residuals(past, u[:, :, 0]) for past in (own_past, with_output))
-        explained = (before - after) / (before + 1e-6 * len(u))
+        moving = (
+            np.mean(u[:, :, 0] != u[:, :, 1], axis=0) > 0.5
+        )  # the output also predicts the next value of a held input
+        explained = (before - after) / (before + 1e-6 * len(u)) - _CHANCE / len(u)
         pole = min(_largest_pole(u, y, lags) for lags in (2, _OUTPUT_LAGS))
-        unstable = (pole - 1) * max(map(len, records)) > _RUNAWAY
-        if unstable or explained.max() > _FEEDBACK + 20 / len(u):
-            yield Loop(output, int(explained.argmax()), pole if unstable else None)
+        if explained.max() > 0 and (pole - 1) * max(map(len, records)) > _RUNAWAY:
+            yield Loop(output, int(explained.argmax()), pole)
+        elif np.max(explained * moving) > _FEEDBACK:
+            yield Loop(output, int(np.argmax(explained * moving)), None)
 
 
 def _windows(records: Sequence[Section], output: int) -> tuple[Array, Array]:

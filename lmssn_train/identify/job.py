@@ -21,14 +21,11 @@ class Outcome:
     base: Stage  # the linear model to fall back on
     delays: Delays
     sizes: Sequence[Stage] = ()
-    selection: str = "validation"
     margin: float = 0.25  # the share of its trained range that a state may go beyond it
-    sound: bool = True  # it passes the settling scan
     # By fold, a model that was not trained on it. None is needed if `stage` never saw the last fold.
     unseen: Mapping[int, Stage] = field(default_factory=dict)
     importance: Mapping[int, float] = field(default_factory=dict)  # by input, as in `Findings`
     unused: Sequence[int] = ()  # inputs that have no effect
-    provenance: Mapping[str, object] = field(default_factory=dict)  # what else the model is to record
 
 
 @dataclass

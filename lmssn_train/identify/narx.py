@@ -13,8 +13,8 @@ from lmssn_train.families.local_models import Network
 from lmssn_train.families.narx import Narx
 from lmssn_train.families.weighted import UNBOUNDED
 from lmssn_train.identify.job import Job, Outcome
+from lmssn_train.identify.lmssn.committee import VICINITY
 from lmssn_train.identify.lmssn.growth import Growth
-from lmssn_train.identify.lmssn.member import VICINITY
 from lmssn_train.identify.lmssn.starts import WORTHWHILE, fallback
 from lmssn_train.identify.lmssn.trainer import Trainer
 from lmssn_train.identify.refinement import Refinement

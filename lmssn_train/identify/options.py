@@ -1,8 +1,8 @@
 """What a user can ask of an identification. All of it is optional."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, fields
+from typing import Annotated, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -171,7 +171,3 @@ class FitOptions(InstallationOptions):
     @property
     def layer_units(self) -> tuple[int, ...]:
         return self.units or (self.order or 24,)
-
-    def with_defaults(self, **defaults: Any) -> Any:
-        """Fill in the options whose default depends on the family."""
-        return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})

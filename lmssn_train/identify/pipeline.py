@@ -4,17 +4,18 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import version
 
 import numpy as np
 from pydantic import TypeAdapter
 
+from lmssn_codegen import __version__
 from lmssn_codegen.errors import InputError
+from lmssn_train.analysis.calibration import calibrated
 from lmssn_train.analysis.settling import is_sound
 from lmssn_train.data.records import Record, Wanted
 from lmssn_train.data.training import LAST_FOLD, TrainingData
 from lmssn_train.identify import diagnosis, held_out, inspection
-from lmssn_train.identify.diagnosis import UNSETTLED  # noqa: F401 - the search reads it
+from lmssn_train.identify.adaptation.choice import adapt
 from lmssn_train.identify.job import Job, Outcome
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.identify.preparation import prepare
@@ -49,8 +50,10 @@ def identify(
     inspection.check_amount(prepared.data, order, records[0].label)
 
     with Workers.started(threads) as workers:
-        loops = list(inspection.loops(prepared.data))
         job = Job(prepared.data, options, (inputs, outputs), workers, began)
+        if parent:
+            return _documented(adapt(job, parent, prepared), job, records, validation)
+        loops = list(inspection.loops(prepared.data))
         outcome = TRAINERS[options.model](job)
 
     data = prepared.data.with_delays(outcome.delays)
@@ -65,25 +68,30 @@ def identify(
         sound=is_sound(outcome.stage, data.some_inputs()),
         importance={inputs[i]: share for i, share in outcome.importance.items()},
     )
-    sines = [] if parent else list(inspection.single_sines(prepared.data.records))
+    sines = list(inspection.single_sines(prepared.data.records))
     warnings = [*findings.failures, *diagnosis.warnings(sines, loops, findings.sound, inputs, outputs)]
-    for warning in warnings:
-        log.warning(warning)
 
     pooled = float(np.sqrt(np.mean([score.error**2 for score in scores.values()]))) if scores else None
     stage = replace(outcome.stage, validation_error=pooled)
     model = prepared.identified(stage, outcome.delays, outcome.margin, [inputs[i] for i in outcome.unused])
+    model = calibrated(model, prepared.data, [run.errors for run in runs])
+    provenance = {"selection": method if options.selection == "auto" else options.selection, "warnings": warnings}
+    model = replace(model, base=outcome.base, sizes=tuple(outcome.sizes), findings=findings, provenance=provenance)
+    return _documented(model, job, records, validation)
+
+
+def _documented(model: Identified, job: Job, records: Sequence[Record], validation: Sequence[Record]) -> Identified:
+    """With what it was fitted on, and how."""
+    for warning in model.provenance["warnings"]:
+        log.warning(warning)
     provenance = {
-        "lmssn": version("lmssn"),
+        "lmssn": __version__,
         "training": fingerprints(records),
         "validation": fingerprints(validation),
-        "options": TypeAdapter(FitOptions).dump_python(options, mode="json", exclude_defaults=True),
-        "selection": method if options.selection == "auto" else options.selection,
+        "options": TypeAdapter(FitOptions).dump_python(job.options, mode="json", exclude_defaults=True),
         "stopped": job.stopped,
-        "warnings": warnings,
-        **outcome.provenance,
     }
-    return replace(model, base=outcome.base, sizes=tuple(outcome.sizes), findings=findings, provenance=provenance)
+    return replace(model, provenance=provenance | model.provenance)
 
 
 def _held_out_runs(outcome: Outcome, data: TrainingData) -> tuple[Method, list[held_out.Run]]:

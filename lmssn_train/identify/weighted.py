@@ -15,7 +15,7 @@ from lmssn_train.families.weighted import Weighted
 from lmssn_train.identify import first_weights
 from lmssn_train.identify.first_weights import LinearApproximation
 from lmssn_train.identify.job import Delays, Job, Outcome, neural_extra
-from lmssn_train.identify.lmssn.starts import WORTHWHILE, Starts
+from lmssn_train.identify.lmssn.starts import WORTHWHILE, LinearFits
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.identify.refinement import Refinement
 from lmssn_train.model.identified import Stage
@@ -37,7 +37,7 @@ class FromLinear:
 
     def __call__(self, job: Job) -> Outcome:
         log.info("fitting linear models")
-        starts = Starts.of_linear_models(job, job.options.order)
+        starts = LinearFits.of_linear_models(job, job.options.order)
         order, choices = starts.scan()
         delays = choices[0] if job.data.samples >= SHORT_DATA else job.given_delays
         if job.options.order is None and self.probes_order:
@@ -57,7 +57,7 @@ class FromLinear:
         return Outcome(stage, base, delays, unseen=unseen)
 
 
-def _linear_models(starts: Starts, order: int, delays: Delays) -> tuple[Stage, LinearApproximation]:
+def _linear_models(starts: LinearFits, order: int, delays: Delays) -> tuple[Stage, LinearApproximation]:
     """The one to fall back on, and the one to start from."""
     best = starts.linear(order, delays)
     base = starts.base(best, delays)
@@ -68,7 +68,7 @@ def _linear_models(starts: Starts, order: int, delays: Delays) -> tuple[Stage, L
     return base, LinearApproximation(matrix[:order] - np.eye(order, matrix.shape[1]), matrix[order:], inputs, states)
 
 
-def _nonlinear_order(job: Job, starts: Starts, order: int, delays: Delays) -> int:
+def _nonlinear_order(job: Job, starts: LinearFits, order: int, delays: Delays) -> int:
     """A state that only acts nonlinearly, as on a gain, escapes the linear models. A small network shows its worth."""
     data = starts.data.with_delays(delays).thinned(_SAMPLES)
     options = FitOptions(model="ssnn", hidden=(8,), seed=job.options.seed)

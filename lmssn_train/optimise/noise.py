@@ -13,6 +13,7 @@ class Noise:
 
     variance: float
     memory: float  # how many successive residuals are worth one independent one
+    persistence: float  # their correlation from sample to sample: the share that is not white noise
 
     @property
     def weight(self) -> float:
@@ -34,4 +35,6 @@ class Noise:
             sums += np.fft.irfft(spectrum.sum(axis=1))[:lags]
         correlation = sums / max(sums[0], 1e-300)
         end = int(np.argmax(correlation < 0.02)) or lags
-        return cls(max(sums[0] / count / inside, 1e-24), max(1.0, 2 * correlation[:end].sum() - 1))
+        return cls(
+            max(sums[0] / count / inside, 1e-24), max(1.0, 2 * correlation[:end].sum() - 1), max(0.0, correlation[1])
+        )

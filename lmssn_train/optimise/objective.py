@@ -22,8 +22,9 @@ Result = TypeVar("Result")
 
 STRETCH = 2048  # samples linearised at once: memory does not grow with the record
 _BATCHES = 8  # fixed, so that sums are taken in the same order on any number of cores
-_ROWS_PER_PARAMETER = 60
-_LEAST_SHARE = 0.1
+_ROWS_PER_PARAMETER = 20
+_LEAST_SHARE = 0.02
+_GATHERED = 8  # stretches
 _TRANSIENT = 64  # an initial state may show in these first samples only, so none of them is skipped
 
 
@@ -161,17 +162,20 @@ class Objective:
         gradients = np.zeros((len(self.sections), count + order))
 
         def accumulate(batch: list[int]) -> Array:
-            total = np.zeros((count + order, count + order))
+            total = np.zeros((count, count))
+            waiting: list[Array] = []  # a product of few rows would spend its time on adding up
             sensitivity = Sensitivity(model.terms, count, order, self.sections[0].outputs.shape[1])
             for index in batch:
                 sensitivity.restart()
                 for stretch, scoring, draw in self.stretches(model, index, initial_states[index]):
                     scoring.weights[:] *= curvature
                     rows, gradient = sensitivity.advance(stretch, scoring, draw)
-                    total += rows.T @ rows
+                    borders[index] += rows[:, count:].T @ rows
                     gradients[index] += gradient
-                borders[index], total[count:] = total[count:], 0
-            return total[:count, :count]
+                    waiting.append(rows[:, :count])
+                    if len(waiting) == _GATHERED:
+                        total += _gram(waiting)
+            return total + _gram(waiting) if waiting else total
 
         return NormalEquations(
             curvature=sum(self.in_batches(accumulate), np.zeros(())),
@@ -180,3 +184,10 @@ class Objective:
             state_curvature=borders[:, :, count:],
             state_gradient=gradients[:, count:],
         )
+
+
+def _gram(blocks: list[Array]) -> Array:
+    """Of all their rows. The list is emptied."""
+    rows = np.vstack(blocks)
+    blocks.clear()
+    return rows.T @ rows

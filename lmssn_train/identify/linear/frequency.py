@@ -7,14 +7,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lmssn_codegen.arrays import Array
+from lmssn_codegen.brief import Brief
 from lmssn_train.identify.linear.realisation import stabilised
 
 _MOST_LINES = 200  # that a model is fitted to
 _MOST_SEGMENTS = 256
 
 
-@dataclass(frozen=True)
-class FrequencyResponse:
+@dataclass(frozen=True, repr=False)
+class FrequencyResponse(Brief):
     frequencies: Array  # (lines,), in cycles per sample
     response: Array  # (lines, outputs, inputs)
     variance: Array  # of each element: from noise if the input is periodic, else from noise and distortion

@@ -12,8 +12,8 @@ from lmssn_train.data.training import TrainingData
 from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.identify.linear import frequency
 from lmssn_train.identify.linear.realisation import impulse_response, realise, stabilised
-from lmssn_train.identify.lmssn.structure import skeleton
 from lmssn_train.identify.options import FitOptions
+from lmssn_train.identify.structure import skeleton
 from lmssn_train.optimise.estimate import Estimate, Prior
 from lmssn_train.optimise.levenberg_marquardt import levenberg_marquardt
 from lmssn_train.optimise.objective import Objective, Workers
@@ -134,10 +134,21 @@ def _most_lags(records: Sequence[Section]) -> int:
 
 
 def plausible_delays(data: TrainingData) -> list[tuple[int, ...]]:
-    """Dead times up to where each input's impulse response sets in; then none; then longer ones."""
+    """Dead times up to where each input's impulse response sets in; then none; then longer ones.
+
+    An effect need not have a linear part, so the response to an input's square can make the first ones shorter.
+    """
     records = data.thinned(_SAMPLES).records
+    with_squares = [replace(record, inputs=np.hstack([record.inputs, record.inputs**2 / 2])) for record in records]
+    early, late = _onsets(records, 1)
+    early = np.minimum(early, _onsets(with_squares, 2)[0])
+    return list(dict.fromkeys(tuple(each.tolist()) for each in (early, 0 * early, late)))
+
+
+def _onsets(records: Sequence[Section], powers: int) -> list[Array]:
+    """For each of `_ONSETS`. The records hold so many powers of each input."""
     lags = min(_LONGEST_DELAY, _most_lags(records))
-    energy = np.cumsum(np.sum(impulse_response(records, lags, lags + 1) ** 2, axis=1), axis=0)
-    delays = [np.maximum(np.argmax(energy >= share * energy[-1], axis=0) - 1, 0) for share in _ONSETS]
+    response = impulse_response(records, lags, lags + 1).reshape(lags + 1, -1, records[0].inputs.shape[1] // powers)
+    energy = np.cumsum(np.sum(response**2, axis=1), axis=0)
     relevant = energy[-1] > 1e-3 * energy[-1].max()
-    return list(dict.fromkeys(tuple(map(int, each * relevant)) for each in (delays[0], 0 * delays[0], delays[1])))
+    return [np.maximum(np.argmax(energy >= share * energy[-1], axis=0) - 1, 0) * relevant for share in _ONSETS]

@@ -1,64 +1,107 @@
-"""The members of a committee teach a student: what they agree on, it learns on far more inputs than were recorded."""
+"""Models of one form that grow in step, each from another start and without another fold.
 
-from collections.abc import Sequence
+Every choice is made on the scores of all members together. So none is picked for its luck on its own fold, and the
+errors on those folds stay a fair test.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.data.section import Section, delayed
-from lmssn_train.model.identified import Stage
-from lmssn_train.running.simulators import simulator_of
+from lmssn_train.analysis.settling import is_sound
+from lmssn_train.data.section import Section
+from lmssn_train.identify.job import Delays
+from lmssn_train.identify.lmssn.member import Member
+from lmssn_train.identify.lmssn.trainer import Assessed
 
-_LESSONS = 4  # records of made-up inputs
-_PIECES = 8  # a piece of a lesson is at most this many times shorter than a record, or than a lesson
-_WANDER = 0.2  # of gains, and of offsets in standard deviations
-_PACE = 0.15  # the standard deviation of the logarithm of a piece's speed
-_SWITCH_LEVELS = 16
-_SHARPNESS = 4.0
-_TRUST = 1.0
+VICINITY = 1.005  # the smallest model within this factor of the lowest error is as good
+_PATIENCE = 3  # rounds
+_SOUNDNESS_PRICE = 2  # the factor in error that passing the settling scan may cost
+_GAIN, _LEAST_GAIN = 0.03, 0.002  # that a larger form must bring: of the error that is not white noise, and of all
+
+
+@dataclass(frozen=True)
+class Form:
+    order: int
+    delays: Delays
+    unused: tuple[int, ...] = ()  # inputs that have no effect
 
 
 @dataclass(frozen=True)
 class Committee:
-    teachers: Sequence[Stage]
-    errors: Array  # of each, on all recorded samples
+    form: Form
+    members: Sequence[Member]
+
+    def grow(self, rounds: float, report: Callable[[float], None]) -> None:
+        """The score is not monotone, so growth goes on past a plateau. `report` hears the score after each round."""
+        workers = self.members[0].trainer.workers
+        while self.rounds < rounds and self.rounds - self._ranked()[0] < _PATIENCE:
+            if not any(workers.side_by_side(lambda member: member.growth.split(), self.members)):
+                break
+            report(self.score)
 
     @property
-    def shares(self) -> Array:
-        weights = (self.errors.min() / self.errors) ** _SHARPNESS
-        return weights / weights.sum()
+    def rounds(self) -> int:
+        return max(len(member.sizes) for member in self.members) - 1
 
-    def lesson(self, inputs: Array) -> Section:
-        """Their mean output, which counts for less where they disagree by more than they err."""
-        runs = [
-            simulator_of(each.dynamics).simulate(inputs, each.initial_state.astype(float))[1] for each in self.teachers
-        ]
-        mean = np.average(runs, axis=0, weights=self.shares)
-        variance = np.average((np.array(runs) - mean) ** 2, axis=0, weights=self.shares)
-        return Section.of(inputs, mean, _TRUST / (1 + variance / (self.errors.min() ** 2 + 1e-30)))
+    @property
+    def score(self) -> float:
+        return float(self._scores().min())
+
+    @property
+    def persistence(self) -> float:
+        """The share of the squared errors that is not white noise."""
+        return float(np.mean([size.noise.persistence for size in self.best_sizes()]))
+
+    def is_beaten_by(self, larger: "Committee") -> bool:
+        """By enough to pay for a state or a dead time. Under white noise, small gains are real ones."""
+        return larger.score < (1 - _LEAST_GAIN - _GAIN * self.persistence) * self.score
+
+    def merged(self, rivals: "Committee") -> "Committee":
+        """Each seat goes to the start that has learnt more. Both have the same form and size."""
+        pairs = zip(self.members, rivals.members, strict=True)
+        return Committee(self.form, [min(pair, key=lambda member: member.sizes[-1].error) for pair in pairs])
+
+    def best_sizes(self) -> list[Assessed]:
+        rounds = self._ranked()[0]
+        return [member.after(rounds) for member in self.members]
+
+    def sound_sizes(self) -> list[Assessed]:
+        """For each member, the best size that passes the settling scan.
+
+        If those that fail are far better, the data itself oscillates or integrates, and the best of them is taken.
+        """
+        scores = self._scores()
+        close = [rounds for rounds in self._ranked() if scores[rounds] <= _SOUNDNESS_PRICE * scores.min()]
+
+        def sound_size(member: Member) -> Assessed:
+            inputs, sizes = member.trainer.data.some_inputs(), [member.after(rounds) for rounds in close]
+            return next((size for size in sizes if is_sound(size.stage, inputs)), sizes[0])
+
+        return [sound_size(member) for member in self.members]
+
+    def errors_after(self, change: Callable[[Section], Section], iterations: int) -> Array:
+        """The typical errors in training and on held-out data, after some training on changed records."""
+
+        def errors(pair: tuple[Member, Assessed]) -> tuple[float, float]:
+            size = pair[0].retrained(pair[1], change, iterations)
+            return size.error, size.held_out_error or size.error
+
+        pairs = [*zip(self.members, self.best_sizes(), strict=True)]
+        return _typical(self.members[0].trainer.workers.side_by_side(errors, pairs))
+
+    def _scores(self) -> Array:
+        """After each round."""
+        return _typical([[each.score(each.after(i)) for i in range(self.rounds + 1)] for each in self.members])
+
+    def _ranked(self) -> list[int]:
+        """The numbers of rounds, best first."""
+        scores = self._scores()
+        return np.argsort(np.maximum(scores, VICINITY * scores.min()), kind="stable").tolist()
 
 
-def varied_inputs(
-    records: Sequence[Section], delays: Sequence[int], samples: int, random: np.random.Generator
-) -> list[Array]:
-    """Pieces of the recorded inputs in another order, a little faster or slower, with other gains and offsets."""
-    lengths = np.array([*map(len, records)])
-    some = np.vstack([record.inputs[:: 1 + lengths.sum() // 20_000] for record in records])
-    smooth = np.array([len(np.unique(column)) > _SWITCH_LEVELS for column in some.T])
-
-    def piece() -> Array:
-        inputs = records[random.choice(len(records), p=lengths / lengths.sum())].inputs
-        length = min(len(inputs), samples // _LESSONS) / random.uniform(1, _PIECES)
-        rows = (random.uniform(0, len(inputs)) + np.arange(0, length, np.exp(random.normal(0, _PACE)))) % len(inputs)
-        gains, offsets = random.normal(0, _WANDER, (2, inputs.shape[1])) * smooth
-        return inputs[rows.astype(int)] * (1 + gains) + offsets
-
-    def joined() -> Array:
-        pieces, missing = [], samples // _LESSONS
-        while missing > 0:
-            pieces.append(piece()[:missing])
-            missing -= len(pieces[-1])
-        return delayed(np.vstack(pieces), delays, pieces[0][0])
-
-    return [joined() for _ in range(_LESSONS)]
+def _typical(errors: Sequence[Sequence[float]]) -> Array:
+    """The geometric mean over the members."""
+    return np.exp(np.log(np.array(errors) + 1e-9).mean(axis=0))

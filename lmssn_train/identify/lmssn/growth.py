@@ -14,8 +14,9 @@ from lmssn_train.identify.lmssn.trainer import Assessed, Trainer
 from lmssn_train.optimise.estimate import Estimate
 from lmssn_train.running.lmssn import Simulator
 
-_SCREENED_COLUMNS = 1000  # beyond that many, a random choice of the candidates is screened
+_SCREENED_COLUMNS = 700  # beyond that many, a random choice of the candidates is screened
 _PACE = 4  # a round adds one more split for each so many that the model has
+_TRIED, _TRIAL_ITERATIONS = 3, 3
 _ITERATIONS, _TOLERANCE = 8, 2e-3
 _ECU_SIZE, _SPLITS_AT_LEAST = 420, 10  # the default limit on parameters, and the splits that it always allows
 
@@ -48,11 +49,16 @@ class Growth:
         if options.model == "linear" or count < 1 or before.error < 1e-6:
             return False
         extent = np.hstack([before.stage.state_range, self._input_range])
-        model = self._with_splits(self._ranked(extent), count, extent)
-        if model.n_splits == before.model.n_splits:
+        ranked = self._ranked(extent)
+        if not ranked:
             return False
         damping = float(np.clip(before.estimate.damping, 1e-7, 1e-4))
-        start = Estimate(Simulator(model), before.estimate.initial_states, damping)
+        choices = [ranked] if count > 1 else [[candidate] for candidate in ranked[:_TRIED]]
+        models = [self._with_splits(choice, count, extent) for choice in choices]
+        starts = [Estimate(Simulator(model), before.estimate.initial_states, damping) for model in models]
+        if len(starts) > 1:  # the first splits decide the most, and cost the least
+            starts = [trainer.train(start, before, _TRIAL_ITERATIONS) for start in starts]
+        start = min(starts, key=lambda estimate: estimate.cost)
         trained = trainer.train(start, before, _ITERATIONS, _TOLERANCE)
         if not np.isfinite(trained.cost):
             return False
@@ -67,7 +73,7 @@ class Growth:
         return (self.trainer.options.max_parameters or max(_ECU_SIZE, roomy)) - model.n_parameters
 
     def _ranked(self, extent: Array) -> list[Candidate]:
-        """By the gain per parameter that is predicted for them."""
+        """By the gain per parameter that is predicted for them; the best of each local model comes first."""
         trainer, before = self.trainer, self.current
         room = self._room(before.model)
         proposed = propose(trainer.objective, before.estimate, extent, self._random)
@@ -79,7 +85,9 @@ class Growth:
         prior = penalty.prior(trainer.objective, before.estimate, before.noise, trainer.options)
         pull = trainer.options.ridge * before.noise.weight * penalty.LOCAL_PRECISION / 2
         gains = predicted_gains(trainer.objective, before.estimate, prior, pull, candidates)
-        return [candidates[i] for i in np.argsort(-gains / [each.cost for each in candidates], kind="stable")]
+        ranked = [candidates[i] for i in np.argsort(-gains / [each.cost for each in candidates], kind="stable")]
+        firsts = {(each.network, each.local_model): each for each in reversed(ranked)}.values()
+        return sorted(ranked, key=lambda each: each not in firsts)
 
     def _with_splits(self, ranked: Sequence[Candidate], count: int, extent: Array) -> Lmssn:
         """No local model is split twice in one round."""

@@ -1,14 +1,12 @@
 """What each input is worth: how much the held-out error grows when the members have to do without it."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.identify.lmssn.member import Member
-from lmssn_train.identify.lmssn.trainer import Trainer
-from lmssn_train.optimise.objective import Workers
+from lmssn_train.identify.lmssn.committee import Committee
 
 _ITERATIONS = 3  # that a member gets to make up for the loss
 _NO_LOSS = 1.005  # of the held-out error
@@ -16,20 +14,17 @@ _LITTLE_LOSS = 1.03  # of the training error; an input may matter in the trainin
 _CLEAR_GAIN = 0.97  # of the held-out error; then what the training error loses was no learning
 
 
-@dataclass(frozen=True)
-class Relevance:
-    importance: dict[int, float]  # by input: the share by which the held-out error grows without it
-    unused: list[int]
+def relevance(committee: Committee) -> tuple[dict[int, float], tuple[int, ...]]:
+    """Return the share by which the held-out error grows without each input, and the inputs that can go together.
 
-
-def relevance(members: Sequence[Member], workers: Workers) -> Relevance:
-    """Inputs go one by one, the least important first, so that of two that say the same one stays."""
-    inputs = np.vstack([record.inputs for record in members[0].trainer.data.records])
+    They go one by one, the least important first, so that of two that say the same one stays.
+    """
+    inputs = committee.members[0].trainer.data.some_inputs()
     moments = inputs.T @ inputs / len(inputs)
 
     def errors(lacking: Collection[int]) -> Array:
-        each = workers.side_by_side(lambda member: _errors(member, _guessing(moments, lacking)), members)
-        return np.exp(np.log(np.array(each) + 1e-9).mean(axis=0))
+        guessing = _guessing(moments, lacking)
+        return committee.errors_after(lambda record: replace(record, inputs=record.inputs @ guessing), _ITERATIONS)
 
     with_all = errors([])
     alone = [errors([i]) / with_all for i in range(len(moments))]
@@ -37,7 +32,7 @@ def relevance(members: Sequence[Member], workers: Workers) -> Relevance:
     for i in sorted(range(len(alone)), key=lambda i: alone[i][1])[:-1]:
         if _is_harmless(*alone[i]) and (not unused or _is_harmless(*errors([*unused, i]) / with_all)):
             unused.append(i)
-    return Relevance({i: float(held_out - 1) for i, (_, held_out) in enumerate(alone)}, sorted(unused))
+    return {i: float(held_out - 1) for i, (_, held_out) in enumerate(alone)}, tuple(sorted(unused))
 
 
 def _is_harmless(training: float, held_out: float) -> bool:
@@ -50,12 +45,3 @@ def _guessing(moments: Array, lacking: Collection[int]) -> Array:
     matrix = np.zeros(moments.shape)
     matrix[known] = np.linalg.lstsq(moments[np.ix_(known, known)], moments[known])[0]
     return matrix
-
-
-def _errors(member: Member, guessing: Array) -> tuple[float, float]:
-    """In training and on held-out data."""
-    earlier, size = member.trainer, member.chosen
-    data = earlier.data.changed(lambda record: replace(record, inputs=record.inputs @ guessing))
-    trainer = Trainer(data, earlier.options, earlier.objective.workers, earlier.margin)
-    after = trainer.assess(trainer.train(replace(size.estimate, damping=1e-3), size, _ITERATIONS))
-    return after.noise.variance**0.5, after.stage.validation_error or after.error

@@ -1,18 +1,17 @@
 """Train an LMSSN of a given structure, and assess it in a free run."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.data.section import Section
 from lmssn_train.data.training import TrainingData
 from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.identify.assessment import Assessor
 from lmssn_train.identify.lmssn.penalty import NEGLIGIBLE, prior
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.model.identified import Stage
+from lmssn_train.model.ranges import state_ranges
 from lmssn_train.optimise.estimate import Estimate
 from lmssn_train.optimise.first_order import adam, quasi_newton
 from lmssn_train.optimise.levenberg_marquardt import levenberg_marquardt
@@ -24,9 +23,9 @@ from lmssn_train.running.lmssn import Simulator
 _OPTIMISERS = {"levenberg-marquardt": levenberg_marquardt, "quasi-newton": quasi_newton, "adam": adam}
 _THRESHOLDS = {"squared": np.inf, "huber": 1.345, "absolute": 0.05}  # in robust standard deviations of the residuals
 STATE_MARGIN = 0.25  # a state saturates this share of its trained range beyond that range
+RANGE_TOLERANCE = 0.01  # so that a state that rests at the end of its range does not flicker across it
 # The first splits reshape the states. A tight limit would then become a nonlinearity that training cannot move.
 _EARLY_SPLITS, _EARLY_MARGIN = 3, 10.0
-_RANGE_TOLERANCE = 0.01  # so that a state that rests at the end of its range does not flicker across it
 
 
 @dataclass(frozen=True)
@@ -38,28 +37,38 @@ class Assessed:
     noise: Noise
     threshold: float  # where a robust loss turns linear
     model: Lmssn  # the stage's, with the limits of training
-    error: float  # in training
+    error: float  # in training. Unlike the stage's errors, this and the next are without drift
+    held_out_error: float | None
 
 
 class Trainer:
     def __init__(self, data: TrainingData, options: FitOptions, workers: Workers, margin: float = STATE_MARGIN) -> None:
-        self.data, self.options, self.margin = data, options, margin
+        self.data = data
+        self.options = options
+        self.workers = workers
+        self.margin = margin
         sections, self._origins = data.sections(options.shooting)
         self.objective = Objective(sections, workers)
         self._assessor = Assessor(data, workers, options.loss)
+
+    def on(self, data: TrainingData) -> "Trainer":
+        return Trainer(data, self.options, self.workers, self.margin)
 
     def starting_from(self, model: Lmssn, guess: Array, error: float) -> Estimate[Simulator]:
         """Give each section the initial state that its first samples suggest."""
         simulator, sections = Simulator(model), self.objective.sections
         return Estimate(simulator, np.array([fitted_state(simulator, each[:100], guess, error) for each in sections]))
 
-    def errors_on(self, size: Assessed, records: Sequence[Section]) -> list[Array]:
-        simulator, guess = size.estimate.model, size.stage.initial_state
-        states = (fitted_state(simulator, record[:100], guess, size.error) for record in records)
-        return [
-            record.errors(simulator.simulate(record.inputs, x.copy())[1])
-            for record, x in zip(records, states, strict=True)
-        ]
+    def starting_from_linear(self, model: Lmssn) -> Estimate[Simulator]:
+        """For a linear model, one step of Gauss-Newton gives the initial states of all sections."""
+        simulator = Simulator(model)
+        system = self.objective.normal_equations(simulator, np.zeros((len(self.objective.sections), model.order)))
+        curvature = system.state_curvature + 0.1 * np.eye(model.order)
+        return Estimate(simulator, np.linalg.solve(curvature, system.state_gradient[..., None])[..., 0])
+
+    def first_states(self, estimate: Estimate[Simulator]) -> Array:
+        """Of each record."""
+        return estimate.initial_states[self._origins[:, 1] == 0]
 
     def train(
         self, estimate: Estimate[Simulator], before: Assessed, iterations: int, tolerance: float = 0.0
@@ -74,27 +83,30 @@ class Trainer:
         return trained
 
     def assess(self, estimate: Estimate[Simulator]) -> Assessed:
-        simulator = estimate.model
-        runs = self._assessor.run(simulator, estimate.initial_states[self._origins[:, 1] == 0])
-        reached, centre, scale, limits = runs.reached, runs.centre, runs.scale, simulator.model.limits
-        ends = reached.clip(*limits)
-        spans = np.outer([-1, 1], np.maximum(np.ptp(ends, axis=0), scale))
+        model = estimate.model.model
+        runs = self._assessor.run(estimate.model, self.first_states(estimate))
 
-        def limited(margin: float) -> Lmssn:
-            """A limit that the run has touched stays, as moving it would change the model."""
-            moved = np.where(ends == reached, ends + margin * spans, limits)
-            return replace(simulator.model, limits=moved).rescaled(centre, scale)
+        def standardised(states: Array) -> Array:
+            return (states - runs.centre) / runs.scale
 
-        splits = simulator.model.n_splits
-        model, deployed = limited(_EARLY_MARGIN if splits < _EARLY_SPLITS else self.margin), limited(self.margin)
-        rescaled = Estimate(Simulator(model), (estimate.initial_states - centre) / scale, estimate.damping)
+        def limited(margin: float) -> tuple[Lmssn, Array]:
+            limits, state_range = state_ranges(runs.reached, model.limits, margin, RANGE_TOLERANCE, runs.scale)
+            return replace(model, limits=limits).rescaled(runs.centre, runs.scale), standardised(state_range)
 
-        threshold, initial_state = self._threshold(runs.errors), (runs.initial_state - centre) / scale
-        noise = Noise.of(runs.errors, self._assessor.measurements, threshold)
-        validation_error = self._assessor.validation_error(runs, Simulator(deployed), initial_state)
-        state_range = (ends + _RANGE_TOLERANCE * spans - centre) / scale
-        stage = Stage(deployed, initial_state, state_range, runs.error, validation_error)
-        return Assessed(rescaled, stage, noise, threshold, model, runs.error)
+        deployed, state_range = limited(self.margin)
+        in_training = limited(_EARLY_MARGIN)[0] if model.n_splits < _EARLY_SPLITS else deployed
+        initial_state = standardised(runs.initial_state)
+        held_out = self._assessor.held_out_errors(runs, Simulator(deployed), initial_state)
+        threshold = self._threshold(runs.errors)
+        return Assessed(
+            estimate=Estimate(Simulator(in_training), standardised(estimate.initial_states), estimate.damping),
+            stage=Stage(deployed, initial_state, state_range, runs.error, held_out.whole if held_out else None),
+            noise=Noise.of(runs.errors, self._assessor.measurements, threshold),
+            threshold=threshold,
+            model=in_training,
+            error=runs.error_without_drift,
+            held_out_error=held_out.without_drift if held_out else None,
+        )
 
     def _threshold(self, errors: list[Array]) -> float:
         if self.options.loss == "squared":

@@ -1,17 +1,22 @@
-"""The identification of an LMSSN: pilots settle its form, a committee grows, and a student learns from that."""
+"""The identification of an LMSSN: small committees settle its form, the best one grows, and a student learns."""
 
 import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmssn_train.data.training import FOLDS, LAST_FOLD, TrainingData
+from lmssn_codegen.progress import Progress, progress
+from lmssn_train.data.section import Section
+from lmssn_train.data.training import FOLDS, LAST_FOLD
+from lmssn_train.identify import held_out
 from lmssn_train.identify.drift import estimate_drift, with_drift
-from lmssn_train.identify.job import Delays, Job, Outcome
-from lmssn_train.identify.lmssn.committee import Committee, varied_inputs
+from lmssn_train.identify.job import Job, Outcome
+from lmssn_train.identify.lmssn.committee import Committee, Form
+from lmssn_train.identify.lmssn.dead_times import corrected_delays
+from lmssn_train.identify.lmssn.lessons import lessons_of
 from lmssn_train.identify.lmssn.member import Member
-from lmssn_train.identify.lmssn.relevance import Relevance, relevance
-from lmssn_train.identify.lmssn.starts import WORTHWHILE, Starts
+from lmssn_train.identify.lmssn.relevance import relevance
+from lmssn_train.identify.lmssn.starts import WORTHWHILE, LinearFits
 from lmssn_train.identify.lmssn.student import Student
 
 log = logging.getLogger("lmssn")
@@ -19,144 +24,172 @@ log = logging.getLogger("lmssn")
 
 @dataclass(frozen=True)
 class _Effort:
-    members: int
-    samples: int  # that each grows on, counted once for each output
+    seats: int  # in a committee
+    rivals: int  # starts that compete for each seat
+    samples: int  # that a member grows on, counted once for each output
     lesson_samples: int
 
 
 _EFFORTS = {
-    "quick": _Effort(1, 60_000, 0),
-    "normal": _Effort(FOLDS, 60_000, 24_000),
-    "thorough": _Effort(3 * FOLDS, 200_000, 100_000),
+    "quick": _Effort(1, 2, 60_000, 0),
+    "normal": _Effort(FOLDS, 2, 80_000, 24_000),
+    "thorough": _Effort(3 * FOLDS, 3, 200_000, 100_000),
 }
-_PILOT_SAMPLES, _PILOT_ROUNDS = 40_000, 3
+_TRIAL_ROUNDS = 3
+_STUDENT_SHARE = 3  # times the samples of a member
+_DRIFT_SAMPLES = 400_000
 
 
 def identify(job: Job) -> Outcome:
-    return _Identification(job).run()
+    with progress("fitting") as bar:
+        return _Identification(job, bar).run()
 
 
 class _Identification:
     """Whenever it is stopped, the best model so far is the result."""
 
-    def __init__(self, job: Job) -> None:
+    committee: Committee
+
+    def __init__(self, job: Job, bar: Progress) -> None:
         self.job = job
+        self.bar = bar
         self.effort = _EFFORTS[job.options.effort]
-        self.outputs = len(job.names[1])
+        self.samples = self.effort.samples // len(job.names[1])
         self.data = job.data  # with the drift, once that is known
-        self.delays: Delays = ()
-        self.members: list[Member] = []  # at first, the best pilot
-        self.relevance = Relevance({}, [])
+        self.importance: dict[int, float] = {}
+        self.starts = 0  # so far
 
     def run(self) -> Outcome:
-        job = self.job
-        with job.until(0.25):
-            self._pilots()
-        with job.until(0.6):
-            self._committee([])
-            if len(job.names[0]) > 1:
-                found = relevance(self.members, job.workers)
-                if found.unused:
-                    self._committee(found.unused)
-                self.relevance = found
+        with self.job.until(0.35):
+            self._scout()
+            self._choose_order()
+        with self.job.until(0.7):
+            self._grow(self.committee)
+            self._drop_inputs()
         return self._delivered()
 
-    def _pilots(self) -> None:
-        """Settle the dead times and then the order, each by a few splits. Their errors show the drift."""
-        job = self.job
-        starts = Starts(self._part(LAST_FOLD, _PILOT_SAMPLES), job.options, job.names, job.workers)
-        order, choices = starts.scan()
+    def _scout(self) -> None:
+        """Single models find the dead times and the drift, both of which would mislead the choice of the order."""
+        log.info("fitting linear models")
+        order, choices = self._fits(0).scan()
+        shortest, *longer = (Form(order, delays) for delays in sorted(choices, key=sum))
+        self.committee = self._seated(shortest, 1)
+        self.job.has_a_model()
+        self._grow(self.committee, _TRIAL_ROUNDS)
+        for form in longer:
+            self._challenge(self._tried(form, 1))
+        self._find_drift()
 
-        def wins(order: int, delays: Delays) -> bool:
-            pilot = starts.member(starts.linear(order, delays), delays, self._fold(0), 0)
-            if not self.members:
-                self.members, self.delays = [pilot], delays
-                job.has_a_model()
-            pilot.grow(_PILOT_ROUNDS)
-            log.info("trying order %d with the dead times %s: error %.4g", order, delays, pilot.promise)
-            if better := pilot.promise < WORTHWHILE * self.members[0].promise:
-                self.members, self.delays = [pilot], delays
-            return better
+    def _choose_order(self) -> None:
+        options, seats = self.job.options, self.effort.seats
+        self.committee = self._tried(self.committee.form, seats)
+        while options.order is None and self._fits(0).allows(self.committee.form.order + 1):
+            if not self._challenge(
+                self._tried(replace(self.committee.form, order=self.committee.form.order + 1), seats)
+            ):
+                break
+        form = self.committee.form
+        delays = corrected_delays(self.committee) if options.delays is None else form.delays
+        self._find_drift()
+        if delays != form.delays:
+            self.committee = self._tried(replace(form, delays=delays), seats)
+        self.committee = self._with_rivals(self.committee)
 
-        for delays in choices:
-            wins(order, delays)
-        while job.options.order is None and starts.allows(order + 1) and wins(order + 1, self.delays):
-            order += 1
-        self._find_drift(self.members[0])
+    def _drop_inputs(self) -> None:
+        if len(self.job.names[0]) == 1:
+            return
+        self.importance, unused = relevance(self.committee)
+        if unused:
+            leaner = self._with_rivals(self._tried(replace(self.committee.form, unused=unused), self.effort.seats))
+            self._grow(leaner)
+            if WORTHWHILE * leaner.score < self.committee.score:
+                self.committee = leaner
 
-    def _find_drift(self, member: Member) -> None:
-        records = self.data.thinned(400_000).with_delays(self.delays).records
-        errors = member.trainer.errors_on(member.chosen, records)
-        self.data = with_drift(self.data, drift := estimate_drift(records, errors))
-        log.info("drift %s", drift)
+    def _delivered(self) -> Outcome:
+        job, committee, form = self.job, self.committee, self.committee.form
+        self._find_drift()
+        sizes = committee.sound_sizes()
+        member, size = min(zip(committee.members, sizes, strict=True), key=lambda pair: pair[0].score(pair[1]))
+        lessons: list[Section] = []
+        if len(sizes) > 1 and not size.model.is_linear:
+            random = np.random.default_rng(job.options.seed)
+            teachers = [each.stage for each in sizes]
+            lessons = lessons_of(
+                teachers, committee.score, self.data.records, form.delays, self.effort.lesson_samples, random
+            )
+        student = Student(member, size, self.data.with_delays(form.delays), lessons)
+        with job.until(0.88):
+            if lessons:
+                log.info("teaching one model what the committee knows")
+                student.grow(
+                    _STUDENT_SHARE * self.samples, committee.score * (0.25 + 0.75 * committee.persistence) ** 0.5
+                )
+        with job.until(1.0):
+            student.finish()
+        folds = {self._fold(seat): each.stage for seat, each in enumerate(sizes[:FOLDS])}
+        return Outcome(
+            student.stage,
+            base=member.sizes[0].stage,
+            delays=form.delays,
+            sizes=student.sizes,
+            margin=member.trainer.margin,
+            unseen={fold: stage for fold, stage in folds.items() if fold is not None},
+            importance=self.importance,
+            unused=form.unused,
+        )
 
-    def _fold(self, number: int) -> int | None:
-        """That a member holds out; none if validation records do that job."""
+    def _challenge(self, larger: Committee) -> bool:
+        wins = self.committee.is_beaten_by(larger)
+        self.committee = larger if wins else self.committee
+        return wins
+
+    def _with_rivals(self, committee: Committee) -> Committee:
+        for _ in range(self.effort.rivals - 1):
+            committee = committee.merged(self._tried(committee.form, self.effort.seats))
+        return committee
+
+    def _tried(self, form: Form, seats: int) -> Committee:
+        committee = self._seated(form, seats)
+        self._grow(committee, _TRIAL_ROUNDS)
+        return committee
+
+    def _seated(self, form: Form, seats: int) -> Committee:
+        """A new committee of linear models."""
+        first = self.starts
+        self.starts += seats
+        linear = self._fits(first // seats % seats, form).linear(form.order, form.delays)
+
+        def member(seat: int) -> Member:
+            return self._fits(seat, form).member(linear, form.delays, first + seat)
+
+        return Committee(form, self.job.workers.side_by_side(member, range(seats)))
+
+    def _grow(self, committee: Committee, rounds: float = np.inf) -> None:
+        form = committee.form
+        committee.grow(rounds, lambda score: self.bar.advance(note=f"order {form.order}, error {score:.4g}"))
+        size = committee.best_sizes()[0]
+        log.info(
+            "order %d, dead times %s, %d parameters: training error %.4g, score %.4g",
+            *(form.order, form.delays, size.model.n_parameters, size.error, committee.score),
+        )
+
+    def _find_drift(self) -> None:
+        records = self.job.data.thinned(_DRIFT_SAMPLES).with_delays(self.committee.form.delays).records
+        stage = min(self.committee.best_sizes(), key=lambda size: size.error).stage
+        errors = [held_out.free_run_errors(stage, record) for record in records]
+        self.data = with_drift(self.data, estimate_drift(records, errors))
+        log.debug("drift %s", self.data.records[0].drift)
+
+    def _fold(self, seat: int) -> int | None:
+        """That its member holds out; none if validation records do that job."""
         selection = self.job.options.selection
         if self.data.validation and selection != "cross-validation":
             return None
-        return LAST_FOLD if selection == "validation" else (LAST_FOLD + number) % FOLDS
+        return LAST_FOLD if selection == "validation" else (LAST_FOLD + seat) % FOLDS
 
-    def _part(self, number: int, samples: int) -> TrainingData:
-        fold = self._fold(number)
+    def _fits(self, seat: int, form: Form | None = None) -> LinearFits:
+        """Of long data, each seat gets another part."""
+        fold = self._fold(seat)
         data = self.data if fold is None else self.data.fold(fold)
-        return data.thinned(samples // self.outputs, phase=number * 0.382 % 1)
-
-    def _committee(self, unused: list[int]) -> None:
-        job, order = self.job, self.members[0].sizes[0].model.order
-        starts = Starts(self._part(0, _PILOT_SAMPLES), job.options, job.names, job.workers, unused)
-        linear = starts.linear(order, self.delays)
-        grown: dict[int, Member] = {}
-
-        def grow(number: int) -> None:
-            own = replace(starts, data=self._part(number, self.effort.samples))
-            grown[number] = member = own.member(linear, self.delays, self._fold(number), number)
-            member.grow()
-            size = member.chosen
-            log.info(
-                "member %d: %d parameters, training error %.4g, held out %.4g; %s",
-                number + 1,
-                size.model.n_parameters,
-                size.error,
-                size.stage.validation_error or 0,
-                np.round(member.scores, 4),
-            )
-
-        job.workers.side_by_side(grow, range(self.effort.members))
-        self.members = [grown[number] for number in sorted(grown)]
-
-    def _delivered(self) -> Outcome:
-        job, members = self.job, self.members
-        errors = np.array([member.overall_error for member in members])
-        best = members[int(errors.argmin())]
-        self._find_drift(best)
-        lessons = []
-        if len(members) > 1 and not all(member.chosen.model.is_linear for member in members):
-            committee = Committee([member.chosen.stage for member in members], errors)
-            random = np.random.default_rng(job.options.seed)
-            inputs = varied_inputs(self.data.records, self.delays, self.effort.lesson_samples, random)
-            lessons = [*map(committee.lesson, inputs)]
-        student = Student(job, self.data.with_delays(self.delays), lessons, best.chosen, best.trainer.margin)
-        with job.until(0.85):
-            if lessons:
-                student.grow(float(np.median([min(member.scores) for member in members])))
-                log.info("student %s", [(s.model.n_parameters, round(s.error, 4)) for s in student.sizes])
-        size = student.chosen()
-        with job.until(1.0):
-            finished = student.finished(size)
-            size = finished if student.is_sound(finished.stage) or not student.is_sound(size.stage) else size
-        stage = student.on_records(size.stage)
-        sizes = [each.stage for each in best.sizes if each.model.n_parameters < student.sizes[0].model.n_parameters]
-        sizes += [each.stage for each in student.sizes]
-        unseen = {member.fold: member.chosen.stage for member in reversed(members) if member.fold is not None}
-        found = self.relevance
-        return Outcome(
-            stage,
-            best.sizes[0].stage,
-            self.delays,
-            sizes,
-            margin=best.trainer.margin,
-            unseen=unseen,
-            importance=found.importance,
-            unused=found.unused,
-        )
+        data = data.thinned(self.samples, phase=seat / self.effort.seats)
+        return LinearFits(data, self.job.options, self.job.names, self.job.workers, form.unused if form else ())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lmssn_codegen.errors import InputError
+from lmssn_train import limits
 from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.families.local_models import Network
 from lmssn_train.identify.options import Equations, FitOptions
@@ -30,6 +31,14 @@ def skeleton(options: FitOptions, order: int, inputs: Sequence[str], outputs: Se
         for equations, (splitting, local, shared) in sorted(groups, key=lambda group: group[0])
     )
     return Lmssn(tuple(networks), np.outer([-1e6, 1e6], np.ones(order)), options.partition)
+
+
+def lowest_order(options: FitOptions) -> int:
+    """That the structure and the user's equations can do with."""
+    named = (name for each in options.equations for names in vars(each).values() for name in names or ())
+    states = [int(name[1:]) for name in named if name[:1] == "x" and name[1:].isdecimal()]
+    least = 2 if options.structure == "wiener-hammerstein" else 1
+    return min(max([least, *states]), limits.ORDER)
 
 
 Roles = tuple[Sequence[int], Sequence[int], Sequence[int]]  # splitting, local, shared
