@@ -12,12 +12,11 @@ typedef char lmssn_needs_arithmetic_shift[((-3 >> 1) == -2) ? 1 : -1];
 #define LMSSN_INLINE __attribute__((always_inline)) static inline
 #define LMSSN_ALIGNED __attribute__((aligned(4)))
 #ifndef __OPTIMIZE_SIZE__
-#define LMSSN_PRAGMA(text) _Pragma(#text)
 #ifdef __clang__
-#define LMSSN_UNROLL(times) LMSSN_PRAGMA(unroll times)
+#define LMSSN_UNROLL_FOURFOLD _Pragma("unroll 4")
 #define LMSSN_UNROLL_FULLY _Pragma("unroll")
 #else
-#define LMSSN_UNROLL(times) LMSSN_PRAGMA(GCC unroll times)
+#define LMSSN_UNROLL_FOURFOLD _Pragma("GCC unroll 4")
 #define LMSSN_UNROLL_FULLY _Pragma("GCC unroll 32")
 #endif
 #endif
@@ -25,13 +24,18 @@ typedef char lmssn_needs_arithmetic_shift[((-3 >> 1) == -2) ? 1 : -1];
 #define LMSSN_ARM_DSP
 #elif defined(__thumb__) && !defined(__thumb2__) && !defined(__ARM_BIG_ENDIAN) && (__ARM_ARCH >= 6)
 #define LMSSN_ARM_THUMB1
+#ifdef __clang__
+#define LMSSN_ANY_REGISTER "+h" /* for Clang, "r" means only the low ones, and they are all taken */
+#else
+#define LMSSN_ANY_REGISTER "+r"
+#endif
 #endif
 #else
 #define LMSSN_INLINE static inline
 #define LMSSN_ALIGNED
 #endif
-#ifndef LMSSN_UNROLL
-#define LMSSN_UNROLL(times)
+#ifndef LMSSN_UNROLL_FULLY
+#define LMSSN_UNROLL_FOURFOLD
 #define LMSSN_UNROLL_FULLY
 #endif
 
@@ -55,7 +59,7 @@ LMSSN_INLINE lmssn_int32_t lmssn_saturate_int32(lmssn_int32_t x, lmssn_int32_t b
     __asm__("ssat %0, %1, %2" : "=r"(result) : "i"(bits), "r"(x));
     return result;
 #else
-    const lmssn_int32_t sign = x >> 31;
+    const lmssn_int32_t sign = (x < 0) ? -1 : 0;
     return ((x >> (bits - 1)) == sign) ? x : (sign ^ (((lmssn_int32_t)1 << (bits - 1)) - 1));
 #endif
 }
@@ -213,12 +217,12 @@ LMSSN_INLINE lmssn_int32_t lmssn_add_products(
         __asm__(".syntax unified\n ldmia %1!, {r0, r1}\n"
                 "ldmia %2!, {r2, r3}\n sxth r4, r0\n muls r2, r4\n asrs r0, r0, #16\n muls r3, r0\n add %0, r2\n add %0, r3\n"
                 "ldmia %2!, {r2, r3}\n sxth r4, r1\n muls r2, r4\n asrs r1, r1, #16\n muls r3, r1\n add %0, r2\n add %0, r3"
-                : "+r"(sum), "+l"(weights), "+l"(x) : : "r0", "r1", "r2", "r3", "r4", "cc", "memory");
+                : LMSSN_ANY_REGISTER(sum), "+l"(weights), "+l"(x) : : "r0", "r1", "r2", "r3", "r4", "cc", "memory");
     }
     if ((count % 4) == 2) {
         __asm__(".syntax unified\n ldr r0, [%1]\n"
                 "ldmia %2!, {r2, r3}\n sxth r4, r0\n muls r2, r4\n asrs r0, r0, #16\n muls r3, r0\n add %0, r2\n add %0, r3"
-                : "+r"(sum), "+l"(weights), "+l"(x) : : "r0", "r2", "r3", "r4", "cc", "memory");
+                : LMSSN_ANY_REGISTER(sum), "+l"(weights), "+l"(x) : : "r0", "r2", "r3", "r4", "cc", "memory");
     }
 #else
     LMSSN_UNROLL_FULLY
@@ -241,7 +245,7 @@ LMSSN_INLINE lmssn_int32_t lmssn_sum_of_squares(
                 "sxth r1, r0\n muls r2, r1\n asrs r0, r0, #16\n muls r3, r0\n"
                 "ldmia %3!, {r0, r1}\n adds r2, r2, r0\n adds r3, r3, r1\n asrs r2, r2, #15\n asrs r3, r3, #15\n"
                 "muls r2, r2\n muls r3, r3\n add %0, r2\n add %0, r3"
-                : "+r"(sum), "+l"(weights), "+l"(x), "+l"(offsets) : : "r0", "r1", "r2", "r3", "cc", "memory");
+                : LMSSN_ANY_REGISTER(sum), "+l"(weights), "+l"(x), "+l"(offsets) : : "r0", "r1", "r2", "r3", "cc", "memory");
     }
 #else
     LMSSN_UNROLL_FULLY

@@ -26,12 +26,11 @@
 #if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(LMSSN_PORTABLE) && (defined(__clang__) || (__GNUC__ >= 8))
 #define LMSSN_INLINE __attribute__((always_inline)) static inline
 #ifndef __OPTIMIZE_SIZE__
-#define LMSSN_PRAGMA(text) _Pragma(#text)
 #ifdef __clang__
-#define LMSSN_UNROLL(times) LMSSN_PRAGMA(unroll times)
+#define LMSSN_UNROLL_FOURFOLD _Pragma("unroll 4")
 #define LMSSN_UNROLL_FULLY _Pragma("unroll")
 #else
-#define LMSSN_UNROLL(times) LMSSN_PRAGMA(GCC unroll times)
+#define LMSSN_UNROLL_FOURFOLD _Pragma("GCC unroll 4")
 #define LMSSN_UNROLL_FULLY _Pragma("GCC unroll 32")
 #endif
 #endif
@@ -42,8 +41,8 @@
 #else
 #define LMSSN_INLINE static inline
 #endif
-#ifndef LMSSN_UNROLL
-#define LMSSN_UNROLL(times)
+#ifndef LMSSN_UNROLL_FULLY
+#define LMSSN_UNROLL_FOURFOLD
 #define LMSSN_UNROLL_FULLY
 #endif
 

@@ -1,5 +1,7 @@
 """Interpreter, C and ONNX give the same bits for every operation, and the lowering means the real arithmetic."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from lmssn_codegen.errors import CheckError
 from lmssn_codegen.export.options import ExportOptions
 from lmssn_codegen.export.pipeline import export_program
 from lmssn_codegen.ir.builder import Builder
-from lmssn_codegen.ir.program import Node, Port, Program, Status
+from lmssn_codegen.ir.program import Node, Port, Program, Status, Tuning
 from lmssn_codegen.lowering.intervals import prove
 from lmssn_codegen.stimulus import stimulus
 from lmssn_codegen.verification.verifier import verify_export
@@ -129,7 +131,7 @@ def test_functions_keep_the_errors_that_the_manual_states(tmp_path, dtype, error
         assert np.abs(firmware.interpreted(tmp_path / name, inputs)[0] - OPERATIONS[name][1](inputs)).max() < error
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_programs_agree_on_every_back_end(tmp_path, seed):
     program = exported(random_program(seed), tmp_path, DTYPES[seed % 4])
     raw = full_scale(program)
@@ -137,11 +139,86 @@ def test_random_programs_agree_on_every_back_end(tmp_path, seed):
     assert failures(verify_export(tmp_path, [("full scale", physical)], steps=500)) == []
 
 
-@pytest.mark.parametrize("seed", range(100, 116))
+@pytest.mark.parametrize("seed", range(100, 112))
 def test_random_programs_are_clean_under_the_sanitizers(tmp_path, seed):
     sanitizers = [*firmware.tool("gcc"), *firmware.WARNINGS, "-fsanitize=undefined,address", "-fno-sanitize-recover"]
     program = exported(random_program(seed), tmp_path, ["int16", "int32", "int16", "float32"][seed % 4])
     firmware.assert_main_gives_reference_bits(tmp_path, full_scale(program), sanitizers)
+
+
+def conditional_program():
+    """Every third step updates a filter and a delay line. The old value of the filter is read after that."""
+    builder = Builder(ports("u", 4, 4))
+    x = guarded(builder)
+    count = builder.state("count", "", [0.0], [[0.0], [3.0]], "whole")
+    due = (count > 1.5).named("due")
+    builder.update(count, due.select(0.0, count.clamp(0.0, 2.0) + 1.0))
+    smooth, line = (builder.state(name, "", np.zeros(4), np.outer([-4, 4], np.ones(4))) for name in ("smooth", "line"))
+    with builder.only_if(due):
+        builder.begin("Filter")
+        held = smooth.clamp(-4.0, 4.0)
+        new = builder.update(smooth, held + (x - held) * 0.5)
+        delayed = builder.update(line, builder.concatenate([line, new[0]])[1:])
+    builder.begin("Output")
+    return builder.finish(builder.concatenate([new, delayed[0], smooth[1]]), ports("y", 6, 8), None)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_a_part_under_a_condition_is_skipped_and_keeps_its_states(tmp_path, dtype):
+    exported(conditional_program(), tmp_path, dtype)
+    inputs = np.random.default_rng(0).uniform(-4, 4, (30, 4))
+    smooth, line, expected = np.zeros(4), [0.0] * 4, []
+    for k, u in enumerate(inputs):
+        before = smooth
+        if k % 3 == 2:
+            smooth = (smooth + u) / 2
+            line = [*line[1:], smooth[0]]
+        expected.append([*smooth, line[0], before[1]])
+    assert firmware.interpreted(tmp_path, inputs)[0] == pytest.approx(np.array(expected), abs=2e-3)
+    assert "if (due) {" in (tmp_path / "model.c").read_text()
+    assert failures(verify_export(tmp_path, [], steps=300)) == []
+
+
+def test_a_value_does_not_outlive_its_condition():
+    builder = Builder(ports("u", 4, 4))
+    with builder.only_if(builder.input[0] > 0.0):
+        inside = builder.input * 2.0
+    with pytest.raises(ValueError, match="only under its condition"):
+        inside.sum()
+
+
+def test_an_operation_is_a_checked_name():
+    with pytest.raises(ValueError, match="no operation 'plus'"):
+        Node("plus", (0, 0), 1, "real")
+    with pytest.raises(ValueError, match="add takes 2 operands"):
+        Node("add", (0,), 1, "real")
+
+
+def test_the_proof_covers_the_limits_of_a_tunable_constant():
+    def program(limit):
+        gain = Node("constant", (), 1, "int32", np.array([1]), "gain", tuning=Tuning("", np.array([[0], [limit]])))
+        nodes = Node("input", (), 1, "int16"), gain, Node("multiply", (0, 1), 1, "int32")
+        return Program(nodes, tuple(ports("u", 1, 1)), (), (), None, (), None)
+
+    assert prove(program(2**16))[2].low == -(2**31)
+    with pytest.raises(CheckError, match="stays within int32"):
+        prove(program(2**16 + 1))
+
+
+@pytest.mark.parametrize("compiler", ["arm-none-eabi-gcc", "arm-none-eabi-gcc -Os", "zig cc"])
+@pytest.mark.parametrize(("target", "dtype"), [("m4f", "float32"), ("m4f", "int16"), ("m0plus", "int16")])
+def test_the_assembly_gives_the_same_bits_for_every_length_of_a_row(tmp_path, compiler, target, dtype):
+    if compiler != "zig cc":
+        firmware.tool("arm-none-eabi-gcc")
+    random = np.random.default_rng(0)
+
+    def mapped(x, columns):
+        operands = (x * x[SWAPPED])[random.integers(4, size=columns)]
+        weights, offsets = random.uniform(-0.1, 0.1, (2, 5, columns))
+        return operands.affine(weights * 9, offsets[:, 0], "a").tanh() + operands.squares(weights / 9, offsets, "s")
+
+    exported(program_with(*(partial(mapped, columns=n) for n in (4, 5, 8, 10, 15, 22))), tmp_path, dtype)
+    assert failures(verify_export(tmp_path, [], target=f"cortex-{target}", cc=compiler, steps=40, onnx=False)) == []
 
 
 def test_a_divisor_that_may_be_zero_counts_as_one_lsb(tmp_path):

@@ -13,7 +13,7 @@ import lmssn
 import reference
 from firmware import DTYPES, failures, interpreted
 from lmssn import CheckError, InputError
-from random_models import as_model, random_lmssn
+from random_models import as_model, random_lmssn, random_network
 
 
 def relative_error(outputs, expected):
@@ -56,17 +56,32 @@ def test_slow_states_neither_stall_nor_drift(tmp_path, pole):
     assert np.abs(difference).max() < 3e-3 * slow.outputs[0].scale
 
 
-def test_a_tight_tolerance_widens_and_an_impossible_one_fails(tmp_path):
+def test_care_that_costs_no_time_comes_before_widening(tmp_path):
+    model = random_network("lstm", [15, 15], [15])
+    inputs = model.typical_inputs(1000)
+    plain = lmssn.export(model, inputs, out=tmp_path, dtype="int16")
+    fresh = model.typical_inputs(3000)[1000:]
+    expected = model.simulate(fresh).outputs
+    before = relative_error(interpreted(tmp_path, fresh)[0], expected)
+    careful = lmssn.export(model, inputs, out=tmp_path, dtype="int16", tolerance=0.75 * plain.error["y1"])
+    assert set(careful.widened) <= {"unlimited_output"}
+    assert relative_error(interpreted(tmp_path, fresh)[0], expected) < 0.9 * before
+
+
+def test_a_tight_tolerance_widens_and_an_impossible_one_fails(tmp_path, caplog):
     model = random_lmssn([12, 12, 10], partition="lolimot")
-    plain = lmssn.export(model, out=tmp_path, dtype="int16")
-    tight = lmssn.export(model, out=tmp_path, dtype="int16", tolerance=(limit := 0.75 * max(plain.error.values())))
+    inputs = model.typical_inputs(1000)
+    plain = lmssn.export(model, inputs, out=tmp_path, dtype="int16")
+    limit = 0.75 * plain.error["y1"]
+    tight = lmssn.export(model, inputs, out=tmp_path, dtype="int16", tolerance=limit)
     assert not plain.widened
-    assert tight.widened
-    assert max(tight.error.values()) <= limit
+    assert 0 < len(tight.widened) < 10
+    assert "more instructions" in caplog.text
+    assert tight.error["y1"] <= limit
     assert failures(lmssn.verify(tmp_path, steps=500)) == []
     before = contents(tmp_path)
     with pytest.raises(CheckError, match=r"even with 32-bit factors.*above the tolerance"):
-        lmssn.export(model, out=tmp_path, dtype="int16", tolerance=1e-9)
+        lmssn.export(model, inputs, out=tmp_path, dtype="int16", tolerance=1e-9)
     assert contents(tmp_path) == before
 
 
@@ -89,6 +104,39 @@ def test_output_limits_hold_and_are_flagged(fitted, tmp_path, dtype):
     assert 50.1 - 2e-6 <= outputs.min() < 50.11
     clear = np.abs(free - 50.1) > 0.05
     assert np.array_equal((status & 32 > 0)[clear], (free < 50.1)[clear])
+
+
+def test_a_coarse_lsb_counts_in_the_error_and_is_named(model, tmp_path, caplog):
+    inputs = model.typical_inputs(1000)
+    scale = model.inputs[0].scale
+    options = {"out": tmp_path, "dtype": "int16"}
+    with pytest.raises(CheckError, match=r"owing to --lsb u1=.*--tolerance"):
+        lmssn.export(model, inputs, lsb={"u1": 2 * scale}, **options)
+    for lsb, tolerance in [(2 * scale, 1.0), (scale / 10, None)]:
+        manifest = lmssn.export(model, inputs, lsb={"u1": lsb}, tolerance=tolerance, **options)
+        error = relative_error(interpreted(tmp_path, inputs)[0], model.simulate(inputs).outputs)
+        assert max(manifest.error.values()) == pytest.approx(error, rel=0.02)
+        assert error > 3e-3
+    assert "owing to --lsb u1=" in caplog.text
+
+
+def test_a_limit_that_cuts_off_much_of_the_trained_range_fails(model, tmp_path):
+    inputs = model.typical_inputs(500)
+    low, high = model.outputs[0].trained
+    with pytest.raises(CheckError, match=r"--output-range y1=:.* cuts off 70% of the trained range"):
+        lmssn.export(model, inputs, out=tmp_path, output_range={"y1": (None, low + 0.3 * (high - low))})
+    error = relative_error(interpreted(tmp_path, inputs)[0], model.simulate(inputs).outputs)
+    assert json.loads((tmp_path / "manifest.json").read_text())["error"]["y1"] == pytest.approx(error, rel=0.02)
+    lmssn.export(model, inputs, out=tmp_path, output_range={"y1": (low + 0.03 * (high - low), None)})
+
+
+def test_float32_fails_on_a_large_offset_and_names_float64(model, tmp_path):
+    first = model.inputs[0]
+    moved = {name: tuple(np.add(getattr(first, name), 1e9 * first.scale)) for name in ("trained", "limits")}
+    model = replace(model, inputs=(replace(first, mean=first.mean + 1e9 * first.scale, **moved), *model.inputs[1:]))
+    with pytest.raises(CheckError, match="--dtype float64"):
+        lmssn.export(model, model.typical_inputs(300), out=tmp_path)
+    assert max(lmssn.export(model, model.typical_inputs(300), out=tmp_path, dtype="float64").error.values()) == 0
 
 
 @pytest.mark.parametrize(

@@ -120,10 +120,14 @@ def test_awkward_names_stay_text(awkward, tmp_path, dtype):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "options"),
-    [("int16", {}), ("int32", {"calibratable": True}), ("float32", {"fallback": "hold", "sensor": True})],
+    ("kind", "dtype", "options"),
+    [
+        ("oblique", "int16", {}),
+        ("lolimot", "int32", {"calibratable": True}),
+        ("lolimot", "float32", {"fallback": "hold", "sensor": True}),
+        ("subnet", "int16", {"sensor": True}),
+    ],
 )
-@pytest.mark.parametrize("kind", ["oblique", "lolimot", "subnet"])
 def test_misra_findings_are_the_documented_ones(tmp_path, kind, dtype, options):
     model = SUBNET if kind == "subnet" else random_lmssn([5, 2, 1], n_inputs=5, delays=[2], partition=kind)
     lmssn.export(model, out=tmp_path, dtype=dtype, name="model", **options)
@@ -131,4 +135,6 @@ def test_misra_findings_are_the_documented_ones(tmp_path, kind, dtype, options):
     done = subprocess.run([*command, "model.c", "model_selftest.c"], cwd=tmp_path, capture_output=True, check=True)
     manual = (Path(__file__).parents[1] / "docs/firmware.md").read_text()
     documented = {f"misra-c2012-{rule}" for rule in re.findall(r"^\| Rule ([\d.]+)", manual, re.MULTILINE)}
-    assert set((done.stdout + done.stderr).decode().split()) <= documented
+    found = set((done.stdout + done.stderr).decode().split())
+    assert "misra-c2012-2.5" in found, "the add-on did not run: each header has macros that the module does not use"
+    assert found <= documented

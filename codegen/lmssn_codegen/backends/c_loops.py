@@ -9,7 +9,7 @@ import numpy as np
 
 from lmssn_codegen.backends.c_maps import Maps
 from lmssn_codegen.backends.c_schedule import VIEWS, Run, varying_args
-from lmssn_codegen.backends.c_storage import Storage, format_of, pieces, unrolling
+from lmssn_codegen.backends.c_storage import Storage, format_of, pieces
 from lmssn_codegen.backends.c_syntax import Expression, block, in_register, literal
 from lmssn_codegen.ir.operations import MAPS, REDUCTIONS, Op
 from lmssn_codegen.ir.program import Node
@@ -63,7 +63,7 @@ class Loops:
             operands = {use: element for use in outer if (element := storage.in_loop(*use, span))}
             with storage.names.block():
                 statements = list(self._statements(run, operands, None))
-            lines += self.syntax.loop(span, statements, unroll=unrolling(len(span), sum(map(self._size, run))))
+            lines += self.syntax.loop(span, statements, size=sum(map(self._size, run)))
         return lines
 
     def _written_out(self, run: Run, outer: list[Use], length: int) -> list[str]:
@@ -84,7 +84,7 @@ class Loops:
     def _size(self, position: int) -> int:
         """Roughly, the instructions for one element."""
         node = self.nodes[position]
-        size = {"interpolate": 8, "clamp": 4}.get(node.op, 2)
+        size = {"interpolate": 8, "clamp": 4}.get(node.op, 1 if node.type.startswith("float") else 2)
         if node.op in MAPS:
             size += self.nodes[node.args[2]].size * (3 if node.op == "squares" else 1)
         return size * (3 if node.type == "int64" else 1)
@@ -187,4 +187,4 @@ class Loops:
             f"{parts}[{moves}[i][1]] = {syntax.cast(moved, node.type).text};",
             f"{source.text} = {syntax.cast(rest, node.type).text};",
         ]
-        return lines + syntax.loop(range(len(node.value)), statements, unroll=unrolling(len(node.value), 8))
+        return lines + syntax.loop(range(len(node.value)), statements, size=8)

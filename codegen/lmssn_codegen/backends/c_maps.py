@@ -7,8 +7,7 @@ from lmssn_codegen.ir.operations import MAPS
 from lmssn_codegen.ir.program import Type, widest
 
 _FEWEST_COLUMNS = 4  # for a loop or a function of the runtime
-_MOST_UNROLLED = 32
-_FEWEST_WEIGHTS = 20  # that pay for a copy of the operands
+_FEWEST_WEIGHTS = 12  # that pay for a copy of the operands
 
 
 class Maps:
@@ -66,14 +65,14 @@ class Maps:
             return [], self._call(position, offset, "i" if row is None else str(row))
         node, syntax = self.nodes[position], self.syntax
         type = self.sum_type(position)
-        total = Expression(self.storage.names.local(f"{(node.name or node.label).removesuffix('_sum')}_sum"), type)
+        total = Expression(self.storage.names.local(f"{node.name or node.label}_so_far"), type)
         start = literal(0, type) if offset is None else syntax.cast(offset, type)
         lines = [f"{syntax.type(type)} {total.text} = {start.text};"]
         tables = node.args[:2] if node.op == "squares" else node.args[:1]
         vectors = [self.storage.elements(node.args[2]), *(self._cells(table, position, row) for table in tables)]
         if len(vectors[0]) >= _FEWEST_COLUMNS and self.storage.is_contiguous(node.args[2]):
             term = self._term(position, total, *(vector[0].walking(counter="j") for vector in vectors))
-            return lines + syntax.loop(range(len(vectors[0])), [term], "j", min(len(vectors[0]), _MOST_UNROLLED)), total
+            return lines + syntax.loop(range(len(vectors[0])), [term], "j", size=3), total
         return lines + [self._term(position, total, *column) for column in zip(*vectors, strict=True)], total
 
     def _call(self, position: int, offset: Expression | None, row: str) -> Expression:

@@ -16,8 +16,6 @@ from lmssn_codegen.ir.operations import SOURCES
 from lmssn_codegen.ir.program import Node, Program, Type
 
 _LONGEST_COPY = 6  # that is written out
-_LONGEST_UNROLLED = 16
-_UNROLLED_SIZE = 280  # instructions
 Item = TypeVar("Item")
 
 
@@ -142,17 +140,10 @@ class Storage:
             if len(span) > _LONGEST_COPY and different in (1, len(span)):
                 source = self.syntax.cast(first if different == 1 else first.walking(span.start), type)
                 store = f"((volatile {element_type} *){array})[i] = {source.text};"
-                lines += self.syntax.loop(span, [store], unroll=1 if different == 1 else unrolling(len(span), 2))
+                lines += self.syntax.loop(span, [store], size=None if different == 1 else 2)
             else:
                 lines += [f"{array}[{i}] = {self.syntax.cast(elements[i], type).text};" for i in span]
         return lines
-
-
-def unrolling(length: int, size: int) -> int:
-    """How many times to repeat a loop's body of about `size` instructions. A short loop vanishes with its tables."""
-    if length <= _LONGEST_UNROLLED and length * size <= _UNROLLED_SIZE:
-        return length
-    return max(n for n in range(1, 6) if length % n == 0 and (n == 1 or n * size <= _UNROLLED_SIZE // 2))
 
 
 def pieces(items: Sequence[Item], joined: Callable[[Item, Item], bool]) -> list[range]:

@@ -13,6 +13,9 @@ _STANDARD |= {type: f"{type}_t" for type in ("int8", "int16", "uint16", "int32",
 _AUTOSAR = {"uint16": "uint16", "bool": "boolean", "float32": "float32", "float64": "float64", "uint32": "uint32"}
 _AUTOSAR |= {type: f"s{type}" for type in ("int8", "int16", "int32", "int64")}
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "either": "||"}
+_LONGEST_UNROLLED = 32
+_UNROLLED_SIZE = 300
+_FOURFOLD_SIZE = 52
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "shift_right": 0}  # as the second operand, in integers
 
 
@@ -96,10 +99,15 @@ class Syntax:
             return literal(x.number, type, x.meaning)
         return x if x.type == type else Expression(f"({self.type(type)}){x.bracketed}", type)
 
-    def loop(self, span: range, statements: list[str], counter: str = "i", unroll: int = 1) -> list[str]:
+    def loop(self, span: range, statements: list[str], counter: str = "i", *, size: int | None = None) -> list[str]:
+        """Given the `size` of its body in instructions, it is unrolled as far as that stays small."""
         start = f"{self.type('int32')} {counter} = {span.start}"
         lines = block(f"for ({start}; {counter} < {span.stop}; {counter}++) {{", statements)
-        return [f"LMSSN_UNROLL({unroll})", *lines] if unroll > 1 else lines
+        if size is not None and len(span) <= _LONGEST_UNROLLED and len(span) * size <= _UNROLLED_SIZE:
+            return ["LMSSN_UNROLL_FULLY", *lines]  # its small tables then vanish too
+        if size is not None and len(span) > 8 and size <= _FOURFOLD_SIZE:
+            return ["LMSSN_UNROLL_FOURFOLD", *lines]
+        return lines
 
     def apply(self, op: Op, type: Type, operands: list[Expression]) -> Expression:
         """Integers are computed in at least 32 bits, whatever the width of the target's int."""

@@ -139,7 +139,8 @@ def _refined(trials: _Trials, plain: Lowered, earlier: Layout | None) -> Lowered
     if trials.passes(best):
         narrow(parts)
         extra = cost.estimate(best.program, "cortex-m4f")[0] / cost.estimate(plain.program, "cortex-m4f")[0] - 1
-        log.warning(
+        log.log(
+            logging.WARNING if extra > 0.02 else logging.INFO,
             "to meet the tolerance, %s got 32-bit factors, which costs about %.0f %% more instructions on a Cortex-M4F",
             ", ".join(best.layout.wide),
             100 * extra,

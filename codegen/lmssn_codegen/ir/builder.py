@@ -103,7 +103,7 @@ class Value:
         return self.builder.apply("max", self)
 
     def any(self) -> "Value":
-        return self.builder.apply("any", self)
+        return self if len(self) == 1 else self.builder.apply("any", self)
 
     def invalid(self) -> "Value":
         """For the program's input only."""

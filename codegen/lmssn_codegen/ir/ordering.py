@@ -1,4 +1,4 @@
-"""The order of a step program's nodes: section by section, so that each stands once in the C."""
+"""The order of a program's nodes: section by section, so that each stands once in the C."""
 
 from collections import defaultdict
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from lmssn_codegen.ir.naming import subjects
 from lmssn_codegen.ir.operations import SOURCES, Op, result_size
+from lmssn_codegen.ir.ordering import in_section_order
 from lmssn_codegen.ir.program import Node, Program, Scale, State, Type
 
 Number = TypeVar("Number")
@@ -51,7 +52,8 @@ class Lowering(ABC, Generic[Number]):
         self.position = self.step.output or 0
         output = None if self.step.output is None else self.output(self.lowered[self.position])
         flags = tuple((bit, self.node_of(self.lowered[node])) for bit, node in self.step.flags)
-        return replace(self.step, nodes=tuple(self.nodes), states=tuple(states), output=output, flags=flags).pruned()
+        program = replace(self.step, nodes=tuple(self.nodes), states=tuple(states), output=output, flags=flags)
+        return in_section_order(program.pruned())
 
     def name(self, number: Number, name: str, rows: tuple[str, ...] = ()) -> None:
         """Name the node of a number, unless it has a name."""

@@ -1,6 +1,6 @@
 """Lowering to integers. Inputs, states and outputs get formats from their ranges; all else from interval analysis."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -265,10 +265,10 @@ class FixedLowering(FixedFunctions):
     def less(self, a: Fixed, b: Fixed) -> Fixed:
         if a.node is None:
             b = self._ordered(b, len(a.lsb))
-            return self._boolean("less", self._threshold(a, b), self.node_of(b))
+            return self._boolean("less", self._threshold(_on_grid(a, b, np.floor), b), self.node_of(b))
         if b.node is None:
             a = self._ordered(a, len(b.lsb))
-            return self._boolean("less", self.node_of(a), self._threshold(b, a))
+            return self._boolean("less", self.node_of(a), self._threshold(_on_grid(b, a, np.ceil), a))
         return self._boolean("less", *map(self.node_of, self._alike(a, b)))
 
     def select(self, condition: Fixed, a: Fixed, b: Fixed) -> Fixed:
@@ -324,7 +324,7 @@ class FixedLowering(FixedFunctions):
         return x if (x.lsb > 0).all() else self.binary(x)
 
     def _threshold(self, constant: Fixed, x: Fixed) -> int:
-        """A constant in the format of x. It rounds as inputs do, so one that equals its threshold does not pass it."""
+        """A constant in the format of x."""
         if constant.tuning:
             same_size = len(constant.lsb) == len(x.lsb)
             tuned = self.tuned(constant, x.lsb, x.offset) if same_size else self.variable(constant)
@@ -338,6 +338,15 @@ class FixedLowering(FixedFunctions):
             "constant", value=raw.clip(np.iinfo(type).min, np.iinfo(type).max), name=constant.name, type=type
         )
         return self.shown(node, x.lsb, x.offset, constant.source)
+
+
+def _on_grid(threshold: Fixed, x: Fixed, towards: Callable[[Array], Array]) -> Fixed:
+    """A value that x can take, with which each of its values compares as it does with the threshold."""
+    if threshold.tuning and len(threshold.lsb) != len(x.lsb):
+        return threshold
+    counts = (threshold.offset - x.offset) / x.lsb
+    counts = np.where(np.abs(counts - np.rint(counts)) < 1e-4, np.rint(counts), towards(counts))
+    return replace(threshold, offset=counts * x.lsb + x.offset)
 
 
 def _extremes(constant: Fixed) -> Array:

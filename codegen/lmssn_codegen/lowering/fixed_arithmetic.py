@@ -205,7 +205,7 @@ class FixedArithmetic(Lowering[Fixed], ABC):
             info = np.iinfo(self.double_word)
             value, limits = (
                 exact(np.rint((real - offset) / lsb).clip(-1e19, 1e19)).clip(info.min, info.max)
-                for real in (source.value, source.tuning.limits)
+                for real in (constant.offset, source.tuning.limits)
             )
             interval = Interval(*limits)
             position = self.append("constant", (), self._narrowest(interval), value, source.name)
