@@ -11,7 +11,9 @@ import firmware
 import lmssn
 from firmware import failures, tool
 from lmssn_codegen.export.shipped import open_export
+from lmssn_codegen.ir.program import Status
 from lmssn_codegen.stimulus import stimulus
+from lmssn_train.model.installation import Condition
 
 CHARACTERISTIC = re.compile(
     r'/begin CHARACTERISTIC (\S+) ".*"\n\s+(VALUE|CURVE) 0x0 \S+ 0 (\S+) (\S+) (\S+)\n(?s:.*?)SYMBOL_LINK "(\S+)"'
@@ -116,6 +118,20 @@ def test_no_value_within_the_limits_of_the_a2l_file_trips_a_sanitizer(folder):
     sanitized = [*tool("clang"), "-fsanitize=undefined,implicit-conversion", "-fsanitize-trap=all"]
     outputs = run_tuned(folder, rounds, stimulus(firmware.program_of(folder), 1000, hold=4), sanitized)
     assert np.isfinite(outputs).all()
+
+
+def test_the_correction_spares_a_substitute_in_a_faster_task(model, tmp_path):
+    means = tuple(signal.mean for signal in model.inputs)
+    switched = replace(model, enable=(Condition("u1", ">", means[0]),), idle_inputs=means)
+    options = {"task": model.dt / 2, "substitute": {"y1": 7.0}, "sensor": True, "start_function": True, "fmu": True}
+    lmssn.export(switched, model.typical_inputs(300), out=tmp_path, calibratable=True, **options)
+    dcm = write_dcm(tmp_path / "tuned.dcm", "FESTWERT model_output_offset_y1\nWERT 2\nEND\n")
+    inputs = np.pad(model.typical_inputs(300), [(0, 0), (0, 2)], constant_values=np.nan)
+    plain, tuned = (open_export(tmp_path, values).run(inputs) for values in (None, dcm))
+    off = tuned.status & Status.NOT_ENABLED > 0
+    assert 0 < off.mean() < 1
+    assert tuned.outputs[:, 0] == pytest.approx(np.where(off, 7, plain.outputs[:, 0] + 2), abs=1e-4)
+    assert failures(lmssn.verify(tmp_path, dcm=dcm, steps=300)) == []
 
 
 def test_weights_that_could_overflow_fail_the_proof(narrow, tmp_path):

@@ -10,7 +10,8 @@ import glob
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -29,12 +30,10 @@ _CURRENT_FOLDER = -100  # AT_FDCWD
 
 def update_folder(folder: Path, changes: Changes) -> None:
     """A kill or a full disk leaves all of the changes or none."""
-    try:
+    with _writing_into(folder):
         folder.mkdir(parents=True, exist_ok=True)
         if os.name != "posix" or not _update_behind_twin(folder.resolve(), changes):
             _update_in_place(folder, changes)
-    except OSError as error:
-        raise InputError(f"cannot write into {folder}: {error.strerror}") from error
 
 
 def is_half_updated(folder: Path) -> bool:
@@ -44,13 +43,22 @@ def is_half_updated(folder: Path) -> bool:
 def finish_update(folder: Path) -> None:
     if not is_half_updated(folder):
         return
-    for file in sorted((folder / _PENDING).iterdir()):
-        if file.name.startswith(_REMOVE):
-            (folder / file.name.removeprefix(_REMOVE)).unlink(missing_ok=True)
-            file.unlink()
-        else:
-            file.replace(folder / file.name)
-    (folder / _PENDING).rmdir()
+    with _writing_into(folder):
+        for file in sorted((folder / _PENDING).iterdir()):
+            if file.name.startswith(_REMOVE):
+                (folder / file.name.removeprefix(_REMOVE)).unlink(missing_ok=True)
+                file.unlink()
+            else:
+                file.replace(folder / file.name)
+        (folder / _PENDING).rmdir()
+
+
+@contextmanager
+def _writing_into(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename2 or f'into {folder}'}: {error.strerror}") from error
 
 
 def _update_in_place(folder: Path, changes: Changes) -> None:

@@ -20,7 +20,7 @@ _FILES = "Further files"
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
     name: Annotated[
-        str, Help("The prefix of files and symbols. By default the model file's name.", "NAME", _FIRMWARE)
+        str, Help("The prefix of files and symbols. The model file's name replaces the default.", "NAME", _FIRMWARE)
     ] = "model"
     dtype: Annotated[Dtype, Help("The number format of the code.", "TYPE", _NUMBERS)] = "float32"
     lsb: Annotated[

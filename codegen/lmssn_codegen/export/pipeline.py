@@ -9,35 +9,20 @@ from pydantic import JsonValue, TypeAdapter
 
 from lmssn_codegen import __version__
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.backends.interpreter import Interpreter
 from lmssn_codegen.backends.onnx_runtime import run_sequence
-from lmssn_codegen.errors import CheckError, InputError
+from lmssn_codegen.errors import CheckError
 from lmssn_codegen.export.a2l import a2l_file, dcm_file
-from lmssn_codegen.export.blame import blame
-from lmssn_codegen.export.calibration import without_tuning
-from lmssn_codegen.export.correction import curve_axes, with_correction
+from lmssn_codegen.export.build import Build, build
 from lmssn_codegen.export.fmu import fmu
-from lmssn_codegen.export.interface import with_formats, with_output_limits
-from lmssn_codegen.export.manifest import (
-    MANIFEST,
-    Compiled,
-    Manifest,
-    digest,
-    read_export,
-    to_json,
-    write_folder,
-)
+from lmssn_codegen.export.manifest import MANIFEST, Manifest, digest, read_export, to_json, write_folder
 from lmssn_codegen.export.names import check_name
 from lmssn_codegen.export.onnx_files import compact_models, exact_models
 from lmssn_codegen.export.options import ExportOptions
-from lmssn_codegen.export.precision import Lowered, lower, lower_setter
 from lmssn_codegen.export.reference import Reference, joined
-from lmssn_codegen.export.runnable import Runnable
 from lmssn_codegen.export.sources import source_files, write_bodies
-from lmssn_codegen.export.variables import options_for, read_signal_list
+from lmssn_codegen.export.variables import read_signal_list
 from lmssn_codegen.files import check_writable
 from lmssn_codegen.ir.program import Program
-from lmssn_codegen.lowering.fixed_arithmetic import OTHER_STRUCTURE
 
 
 def export_program(
@@ -70,44 +55,15 @@ def export_program(
     if options.signals:
         signals = read_signal_list(options.signals, step, name)
     recorded_options = _as_json(options, earlier_manifest) | dict(other_options or {})
-    asked = options_for(signals, step, options) if signals else options
-
-    real = with_output_limits(step, replace(asked, dtype="float32", lsb={}, offset={}, calibratable=False))
-    axes = curve_axes(step.outputs) if options.calibratable else {}
-    if earlier:
-        step = replace(step, settling_steps=earlier.program.settling_steps)
-        axes |= earlier.axes
-    trained = step
-    step = with_formats(step, asked, earlier.program if earlier else None)
-    step = with_output_limits(with_correction(step, axes) if axes else step, asked)
-    reference = Reference(trained, records, generated=generated)
-    lowered = lower(step, reference, asked, earlier.layout if earlier else None)
-    compiled = _with_setters(lowered, {"initialise": initialiser, "start": starter}, asked, earlier)
-    if earlier and _structure(compiled) != _structure(earlier):
-        raise InputError(OTHER_STRUCTURE)
-
-    program = compiled.program
-    runnable = Runnable(signals, program) if signals else None
-    error, by_signal_list = _errors_through(runnable, reference, options) if runnable else (lowered.error, None)
-    failure = blame(step, reference, asked, error, by_signal_list=by_signal_list)
-    bodies = write_bodies(compiled, options)
-    compiled = replace(compiled, calibration=bodies.calibration, axes=axes)
-    files = source_files(
-        compiled, lowered, bodies, runnable, options, model_hash=model_hash, recorded_options=recorded_options
-    )
-    if options.fmu:
-        files[f"{name}.fmu"] = fmu(program, options, files, model_hash)
-    files[f"{name}.a2l"] = a2l_file(compiled, signals, name, options.byte_order, model_hash)
-    if options.calibratable:
-        files[f"{name}.dcm"] = dcm_file(compiled, name, model_hash)
-    files |= exact_models(compiled, name)
-    files[f"{name}_program.json"] = to_json(compiled)
-    files |= beside or {}
+    reference = Reference(step, records, generated=generated)
+    built = build(step, {"initialise": initialiser, "start": starter}, options, signals, reference, earlier)
+    files = _files(built, options, model_hash, recorded_options) | dict(beside or {})
     compact_error = None
     if options.compact_onnx:
-        files |= compact_models(real, name)
-        compact_error = _compact_error(files[f"{name}_compact_sequence.onnx"], real, reference)
+        files |= compact_models(built.real, name)
+        compact_error = _compact_error(files[f"{name}_compact_sequence.onnx"], built.real, reference)
 
+    program = built.compiled.program
     manifest = Manifest(
         generator="lmssn",
         version=__version__,
@@ -123,22 +79,22 @@ def export_program(
         analysers=dict(analysers or {}),
         initial_state=program.initial_state.tolist(),
         state_dtype=program.state_dtype,
-        history=compiled.initialiser.history if compiled.initialiser else 0,
+        history=initialiser.history if initialiser else 0,
         calibratable=options.calibratable,
         autosar=options.autosar,
         output_range=dict(options.output_range),
-        error=_by_output(program, error),
+        error=_by_output(program, built.error),
         error_measured_on=f"{len(reference.outputs)} {'generated' if generated else 'given'} samples",
-        failure=failure,
+        failure=built.failure,
         compact_onnx_error=compact_error,
-        widened=lowered.layout.wide,
+        widened=built.lowered.layout.wide,
         files={file: digest(content) for file, content in sorted(files.items())},
     )
     for file in (*files, MANIFEST):
         check_writable(folder / file, protected)
     write_folder(folder, files | {MANIFEST: to_json(manifest)})
-    if failure:
-        raise CheckError(f"{failure}. {folder} was written, so that `lmssn report --export` can show the effect")
+    if built.failure:
+        raise CheckError(f"{built.failure}. {folder} was written, so that `lmssn report --export` can show the effect")
     return manifest
 
 
@@ -149,25 +105,21 @@ def _as_json(options: ExportOptions, earlier: Manifest | None) -> dict[str, Json
     return recorded | {"signals": options.signals.name if options.signals else inherited}
 
 
-def _with_setters(
-    lowered: Lowered, setters: Mapping[str, Program | None], options: ExportOptions, earlier: Compiled | None
-) -> Compiled:
-    """Only the step can be tuned, so that a calibrator meets each limit once."""
-    programs, decisions = {}, {}
-    for function, real in setters.items():
-        if real is not None:
-            replay = earlier.layout.of_setters.get(function, []) if earlier else None
-            programs[function], decisions[function] = lower_setter(lowered, without_tuning(real), options, replay)
-    layout = replace(lowered.layout, of_setters=decisions)
-    return Compiled(lowered.program, layout, programs.get("initialise"), programs.get("start"))
-
-
-def _errors_through(runnable: Runnable, reference: Reference, options: ExportOptions) -> tuple[Array, Array]:
-    """The error from variable to variable, and the part of it that the output limits do not cause."""
-    interpreter = Interpreter(runnable.step)
-    outputs, status = joined([interpreter.run(runnable.encode(record)) for record in reference.records])
-    run = runnable.decode(outputs), status
-    return reference.error_of(*run), reference.with_limits(options.output_range).error_of(*run)
+def _files(
+    built: Build, options: ExportOptions, model_hash: str, recorded_options: Mapping[str, JsonValue]
+) -> dict[str, bytes]:
+    name = options.name
+    signals = built.runnable.signals if built.runnable else None
+    bodies = write_bodies(built.compiled, options)
+    compiled = replace(built.compiled, calibration=bodies.calibration)
+    files = source_files(built, bodies, options, model_hash, recorded_options)
+    if options.fmu:
+        files[f"{name}.fmu"] = fmu(compiled.program, options, files, model_hash)
+    files[f"{name}.a2l"] = a2l_file(compiled, signals, name, options.byte_order, model_hash)
+    if options.calibratable:
+        files[f"{name}.dcm"] = dcm_file(compiled, name, model_hash)
+    files[f"{name}_program.json"] = to_json(compiled)
+    return files | exact_models(compiled, name)
 
 
 def _compact_error(model: bytes, real: Program, reference: Reference) -> dict[str, float]:
@@ -178,12 +130,3 @@ def _compact_error(model: bytes, real: Program, reference: Reference) -> dict[st
 
 def _by_output(program: Program, values: Array) -> dict[str, float]:
     return {port.name: float(value) for port, value in zip(program.outputs, values, strict=True)}
-
-
-def _structure(compiled: Compiled) -> list[object]:
-    """All of a program but the values that calibration can change."""
-    return [
-        (node.op, node.args, node.type, node.name, node.value.shape if node.name else node.value.tolist())
-        for program in compiled.functions.values()
-        for node in program.nodes
-    ]

@@ -41,7 +41,8 @@ class Export:
 
     def initialised(self, past_inputs: Array, past_outputs: Array) -> Array:
         """The state that `NAME_initialise` sets from the last `history` physical samples, oldest first."""
-        initialiser, history = self.compiled.initialiser, self.manifest.history
+        initialiser = self.compiled.initialiser
+        history = self.manifest.history
         if initialiser is None:
             raise InputError("the export has no encoder, so it cannot set its state from past samples")
         if len(past_inputs) < history:

@@ -12,11 +12,10 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.c_body import Body, write_body
 from lmssn_codegen.backends.c_syntax import Syntax
 from lmssn_codegen.backends.interpreter import Interpreter
+from lmssn_codegen.export.build import Build
 from lmssn_codegen.export.header import STATUS_MEANINGS, signals_of, state_lsb_macros
 from lmssn_codegen.export.manifest import Compiled, Member
 from lmssn_codegen.export.options import ExportOptions
-from lmssn_codegen.export.precision import Lowered
-from lmssn_codegen.export.runnable import Runnable
 from lmssn_codegen.export.signal_table import signal_formats
 from lmssn_codegen.export.variables import VariableType
 from lmssn_codegen.ir.program import Program, Status
@@ -47,16 +46,11 @@ def write_bodies(compiled: Compiled, options: ExportOptions) -> Bodies:
 
 
 def source_files(
-    compiled: Compiled,
-    lowered: Lowered,
-    bodies: Bodies,
-    runnable: Runnable | None,
-    options: ExportOptions,
-    *,
-    model_hash: str,
-    recorded_options: Mapping[str, JsonValue],
+    built: Build, bodies: Bodies, options: ExportOptions, model_hash: str, recorded_options: Mapping[str, JsonValue]
 ) -> dict[str, bytes]:
-    program, name = compiled.program, options.name
+    name = options.name
+    compiled = built.compiled
+    program = compiled.program
     syntax = Syntax(options.autosar)
     inputs, outputs = signals_of(name, program)
     runtime = "lmssn_fixed.h" if program.is_integer else "lmssn_float.h"
@@ -81,20 +75,20 @@ def source_files(
         "initialiser": compiled.initialiser,
         "starter": compiled.starter,
         "setters": [(function, each, bodies.by_function[function]) for function, each in compiled.setters.items()],
-        "runnable": runnable,
+        "runnable": built.runnable,
         "known": _known_answers(program),
         "typical_inputs": typical_inputs,
         "formats": signal_formats(program, bodies.by_function["step"]) if program.is_integer else (),
-        "wide": lowered.layout.wide,
+        "wide": built.lowered.layout.wide,
     }
     templates = {
         f"{name}.h": "model.h",
         f"{name}.c": "model.c",
         f"{name}_selftest.c": "selftest.c",
-        f"{name}_example.c": "runnable_example.c" if runnable else "example.c",
+        f"{name}_example.c": "runnable_example.c" if built.runnable else "example.c",
         "CMakeLists.txt": "CMakeLists.txt",
     }
-    if runnable:
+    if built.runnable:
         templates[f"{name}_runnable.c"] = "runnable.c"
     if program.is_integer:
         templates[f"{name}_formats.md"] = "formats.md"

@@ -169,7 +169,8 @@ def options_for(signals: SignalList, step: Program, options: ExportOptions) -> E
     for variable in signals.outputs:
         if not variable.is_float:
             ranges[variable.signal] = _narrowed(variable.physical_range, ranges.get(variable.signal, (None, None)))
-    lsb, offset = {}, {}
+    lsb = {}
+    offset = {}
     for variable, port in zip(signals.inputs + signals.outputs, step.inputs + step.outputs, strict=True):
         if options.dtype.startswith("int") and not variable.is_float:
             lsb[port.name], offset[port.name] = _port_format(variable, port, np.iinfo(options.dtype).max)

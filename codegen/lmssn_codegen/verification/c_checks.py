@@ -119,7 +119,8 @@ class CChecks:
         return f"the state after {steps:,} steps is equal"
 
     def runnable(self) -> str:
-        program, signals = self.compiled.program, self.sources.manifest.signals
+        program = self.compiled.program
+        signals = self.sources.manifest.signals
         assert signals is not None
         runnable = Runnable(signals, program)
         variables, known = _generated_variables(runnable, self._share(_RUNNABLE_STEPS))

@@ -64,7 +64,8 @@ class Emulated(Machine):
         return True
 
     def cost(self) -> Cost:
-        core, counts = self._measured, self._instructions
+        core = self._measured
+        counts = self._instructions
         ram = core.ram + self.state_struct.itemsize
         return Cost(round(float(np.mean(counts)), 1), max(counts), core.flash, ram, core.deepest_stack())
 

@@ -32,7 +32,8 @@ def content_checks(sources: Sources) -> dict[str, Callable[[], str]]:
 
 def check_folder(sources: Sources, checked: Collection[str]) -> str:
     """`checked` are the files whose content other checks cover."""
-    folder, manifest = sources.folder, sources.manifest
+    folder = sources.folder
+    manifest = sources.manifest
     if is_half_updated(folder):
         raise CheckError("an export into the folder was cut short; export again")
     if missing := missing_files(folder, manifest):
@@ -44,7 +45,9 @@ def check_folder(sources: Sources, checked: Collection[str]) -> str:
 
 
 def check_manifest(sources: Sources) -> str:
-    manifest, compiled, program = sources.manifest, sources.compiled, sources.program
+    manifest = sources.manifest
+    compiled = sources.compiled
+    program = sources.program
     facts = {
         "dtype": program.dtype,
         "dt": program.dt,

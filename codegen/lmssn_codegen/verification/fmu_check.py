@@ -35,7 +35,8 @@ _DECLARATIONS = """
 
 
 def check_fmu(sources: Sources) -> str:
-    program, unpacked = sources.program, sources.scratch / "fmu"
+    program = sources.program
+    unpacked = sources.scratch / "fmu"
     try:
         with zipfile.ZipFile(sources.file(".fmu")) as archive:
             archive.extractall(unpacked)
@@ -98,11 +99,9 @@ def _simulate(file: Path, guid: str, program: Program, inputs: Array) -> tuple[A
     references = ffi.new("unsigned[]", list(range(n_inputs + n_outputs + 1)))
     outputs = np.zeros((len(inputs), n_outputs))
     status = np.zeros(len(inputs), np.uint32)
-    u, y, flags = (
-        ffi.from_buffer("double[]", inputs),
-        ffi.from_buffer("double[]", outputs),
-        ffi.from_buffer("int[]", status),
-    )
+    u = ffi.from_buffer("double[]", inputs)
+    y = ffi.from_buffer("double[]", outputs)
+    flags = ffi.from_buffer("int[]", status)
     dt = program.dt or 1.0
     try:
         instance = fmu.fmi2Instantiate(b"verified", _CO_SIMULATION, guid.encode(), ffi.NULL, callbacks, 0, 0)
