@@ -177,6 +177,7 @@ def _guard_outputs(y: Value, guarded: _Guarded, model: Identified, behaviour: Be
     ports = scaling.ports(model.outputs)
     if model.never_negative:
         output = _not_negative(output, guarded.disabled, model)
+        ports = [replace(port, floor=0.0) if port.name in model.never_negative else port for port in ports]
     if guarded.disabled is not None:
         output, ports = _substituted(output, ports, guarded.disabled, behaviour.substitute or {})
     elif behaviour.substitute:

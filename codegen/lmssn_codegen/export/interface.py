@@ -73,7 +73,8 @@ def with_output_limits(step: Program, options: ExportOptions) -> Program:
     ceiling = builder.tunable(highest, "output_max", "Upper limit of the output", tuple(held), names, units)
     limited = y.clamp(floor, ceiling).named("limited_output", names)
     not_enabled = dict(step.flags).get(Status.NOT_ENABLED)
-    if not_enabled is not None and (options.output_range or options.calibratable):  # a substitute passes as it is
+    has_floor = any(port.floor is not None for port in step.outputs)
+    if not_enabled is not None and (options.output_range or options.calibratable or has_floor):  # a substitute passes
         substituted = Value(builder, not_enabled)
         y, limited = substituted.select(limited, y), substituted.select(y, limited)
     builder.flag(Status.OUTPUT_LIMIT, y.outside(floor, ceiling).named("output_outside_limits"))
@@ -90,6 +91,7 @@ def _reach(port: Port, options: ExportOptions) -> tuple[float, float]:
 def _limits(port: Port, options: ExportOptions) -> tuple[float, float]:
     lowest, highest = _reach(port, options)
     low, high = options.output_range.get(port.name, (None, None))
+    low = port.floor if low is None else low
     low = lowest if low is None else max(low, lowest)
     high = highest if high is None else min(high, highest)
     if not low < high:

@@ -89,6 +89,7 @@ class Port:
     offset: float = 0.0
     column: str = ""  # its name in data files, where that is another
     number: int | None = None  # its column in data files without a header
+    floor: float | None = None  # of an output: the step keeps it above this, and so must rounding and calibration
 
 
 @dataclass(frozen=True, eq=False)
