@@ -25,3 +25,11 @@ def test_an_earlier_export_still_verifies(tmp_path, name):
     no_sensors = np.full((200, len(export.manifest.inputs) - len(model.inputs)), np.nan)
     difference = export.run(np.hstack([inputs, no_sensors])).outputs - model.simulate(inputs).outputs
     assert np.median(np.abs(difference)) < 0.01 * model.outputs[0].scale
+
+
+def test_an_earlier_export_can_be_replaced_but_not_repeated(tmp_path):
+    shutil.unpack_archive(HERE / "stored_exports/0.1.0/hard.zip", tmp_path)
+    with pytest.raises(lmssn.InputError, match=r"lmssn 0\.1\.0 made"):
+        lmssn.export(HERE / "stored/v1/hard.json", out=tmp_path, like=tmp_path)
+    manifest = lmssn.export(HERE / "stored/v1/hard.json", out=tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {*manifest.files, "manifest.json"}

@@ -51,6 +51,10 @@ def export_program(
     name = options.name
     check_name(name)
     earlier_manifest, earlier = read_export(like) if like else (None, None)
+    if earlier_manifest and earlier_manifest.version != __version__:
+        raise InputError(
+            f"lmssn {earlier_manifest.version} made {like}, and this version writes other code; export without --like"
+        )
     signals = earlier_manifest.signals if earlier_manifest else None
     if options.signals:
         signals = read_signal_list(options.signals, step, name)
