@@ -34,6 +34,7 @@ class LinearApproximation:
     output: Array  # [C, D, p]
     inputs: Array  # a run of it on training data ...
     states: Array  # ... with the state before each step
+    longest: int  # the samples in the longest record
 
     @property
     def order(self) -> int:
@@ -146,7 +147,7 @@ def _with_encoder(
     """Also returns the past samples that it reads."""
     order = len(weights["state"])
     hidden = options.hidden or _HIDDEN
-    history = options.history or min(max(4 * linear.order, 10), 50)
+    history = options.history or min(max(4 * linear.order, 10), 50, linear.longest // 4)
     past = history * (linear.n_inputs + len(linear.output))
     weights = weights | {"encoder": np.zeros((order, past + hidden[-1] + 1))}
     weights |= hidden_layers("encoder", past, hidden, random)

@@ -65,7 +65,8 @@ def _linear_models(starts: LinearFits, order: int, delays: Delays) -> tuple[Stag
     matrix = (best.unrefined or best).matrix
     inputs = starts.data.with_delays(delays).some_inputs()
     states = simulator_of(base.dynamics.with_matrix(matrix)).simulate(inputs, np.zeros(order))[0]
-    return base, LinearApproximation(matrix[:order] - np.eye(order, matrix.shape[1]), matrix[order:], inputs, states)
+    change = matrix[:order] - np.eye(order, matrix.shape[1])
+    return base, LinearApproximation(change, matrix[order:], inputs, states, max(map(len, starts.data.records)))
 
 
 def _nonlinear_order(job: Job, starts: LinearFits, order: int, delays: Delays) -> int:

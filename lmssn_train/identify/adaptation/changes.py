@@ -18,7 +18,7 @@ from lmssn_train.identify.lmssn.growth import Growth
 from lmssn_train.identify.lmssn.trainer import Trainer
 from lmssn_train.identify.refinement import first_states
 from lmssn_train.model.identified import Identified, Stage
-from lmssn_train.model.signals import standardised
+from lmssn_train.model.signals import bounds, standardised, trained_box
 from lmssn_train.optimise.estimate import Estimate, Prior
 from lmssn_train.optimise.levenberg_marquardt import levenberg_marquardt
 from lmssn_train.optimise.noise import Noise
@@ -30,10 +30,12 @@ from lmssn_train.running.traced import Traced
 _USUAL_ERROR = 0.1  # stands in for the training error of a network that was trained elsewhere
 _NARROW = 0.15  # of an output's spread in training; a drive with less stays at one level ...
 _CLEAR = 10  # ... unless that is so many times what a gain and an offset leave unexplained
-_SPREADS = (0.01, 0.02, 0.04, 0.08, 0.16, 0.4, 1.0)  # of the prior on each weight's change
+_SPREADS = (0.01, 0.02, 0.04, 0.1, 0.3, 1.0, 4.0)  # of the prior on the change of a weight of median effect
+_LEAST_STIFFNESS = 0.1
 _ITERATIONS = 4
 _MOST_PARAMETERS, _HIGHEST_ORDER = 600, 64  # of a network, that are trained
-_REHEARSED, _REHEARSAL_WORTH = 3000, 100  # generated samples, and the measured ones that they count for
+_REHEARSED, _REHEARSAL_WORTH = 3000, 300  # generated samples, and the measured ones that they count for
+_PULSE_PERIOD, _PULSE_LENGTHS = 60, (5, 40)  # samples
 _HUBER = 2.0  # times the median size of the errors
 
 
@@ -79,11 +81,13 @@ def changes(job: Job, parent: Identified, records: Sequence[Section]) -> Iterato
     records = _robust(job, change, records)
     noise = Noise.of(change.errors(records), 1 + sum(int(np.sum(record.weights > 0)) for record in records))
     sections = TrainingData([*map(change.target, records)]).sections(job.options.shooting)[0]
-    objective = Objective([*sections, _rehearsal(parent, stage, records[0])], job.workers)
+    rehearsal = _rehearsal(parent, stage, records[0])
+    stiffness = _stiffness(model, Objective([rehearsal], job.workers), stage)
+    objective = Objective([*sections, rehearsal], job.workers)
     estimate = Estimate(model, first_states(model, objective, stage.initial_state.astype(float)), 1e-3)
     for spread in _SPREADS:
         precision = job.options.ridge * noise.variance * noise.memory / spread**2
-        prior = Prior(precision * np.eye(len(model.parameters)), noise.variance, model.parameters)
+        prior = Prior(np.diag(precision * stiffness), noise.variance, model.parameters)
         estimate = levenberg_marquardt(objective, estimate, prior, _ITERATIONS, 1e-3)
         yield replace(change, kind="weights", stage=replace(stage, dynamics=cast(Dynamics, estimate.model.model)))
 
@@ -166,9 +170,25 @@ def _trainable(dynamics: Dynamics) -> TrainableForm | None:
     return Traced(dynamics, trained=ranked[:_MOST_PARAMETERS])
 
 
+def _stiffness(model: TrainableForm, rehearsal: Objective, stage: Stage) -> Array:
+    """A weight that does much anywhere in the parent's region may move little, whatever it does in the new data."""
+    effects = np.diag(rehearsal.normal_equations(model, stage.initial_state[None].astype(float)).curvature)
+    return _LEAST_STIFFNESS + effects / np.median(effects[effects > 0])
+
+
 def _rehearsal(parent: Identified, stage: Stage, like: Section) -> Section:
-    """What a stage does on generated inputs from the parent's region. Training on that too keeps it from forgetting."""
-    inputs = standardised(parent.typical_inputs(_REHEARSED), parent.inputs)
+    """What a stage does on generated inputs from the parent's region. Training on that too keeps it from forgetting.
+
+    Pulses to the ends of the inputs' ranges stand for rare events, such as a fuel cut-off.
+    """
+    random = np.random.default_rng(0)
+    physical = parent.typical_inputs(_REHEARSED)
+    ends = trained_box(parent.inputs)
+    for start in range(0, _REHEARSED, _PULSE_PERIOD):
+        column = random.integers(len(parent.inputs))
+        physical[start : start + random.integers(*_PULSE_LENGTHS), column] = random.choice(ends[:, column])
+    inputs = standardised(physical, parent.inputs)
     outputs = simulator_of(stage.dynamics).simulate(inputs, stage.initial_state.astype(float))[1]
-    inside = (inputs @ parent.faces.T <= 1).all(axis=1, keepdims=True)
-    return replace(Section.of(inputs, outputs, inside * _REHEARSAL_WORTH / max(1, inside.sum())), lag=like.lag)
+    low, high = standardised(bounds(parent.outputs), parent.outputs)
+    plausible = (low <= outputs) & (outputs <= high)
+    return replace(Section.of(inputs, outputs, plausible * _REHEARSAL_WORTH / _REHEARSED), lag=like.lag)
