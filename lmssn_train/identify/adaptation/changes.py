@@ -18,7 +18,7 @@ from lmssn_train.identify.lmssn.growth import Growth
 from lmssn_train.identify.lmssn.trainer import Trainer
 from lmssn_train.identify.refinement import first_states
 from lmssn_train.model.identified import Identified, Stage
-from lmssn_train.model.signals import bounds, standardised, trained_box
+from lmssn_train.model.signals import standardised, trained_box
 from lmssn_train.optimise.estimate import Estimate, Prior
 from lmssn_train.optimise.levenberg_marquardt import levenberg_marquardt
 from lmssn_train.optimise.noise import Noise
@@ -179,16 +179,20 @@ def _stiffness(model: TrainableForm, rehearsal: Objective, stage: Stage) -> Arra
 def _rehearsal(parent: Identified, stage: Stage, like: Section) -> Section:
     """What a stage does on generated inputs from the parent's region. Training on that too keeps it from forgetting.
 
-    Pulses to the ends of the inputs' ranges stand for rare events, such as a fuel cut-off.
+    Pulses towards the ends of the inputs' ranges stand for rare events, such as a fuel cut-off. They are as high as
+    the model bears without running away.
     """
     random = np.random.default_rng(0)
-    physical = parent.typical_inputs(_REHEARSED)
-    ends = trained_box(parent.inputs)
+    typical = standardised(parent.typical_inputs(_REHEARSED), parent.inputs)
+    pulsed = typical.copy()
+    ends = standardised(trained_box(parent.inputs), parent.inputs)
     for start in range(0, _REHEARSED, _PULSE_PERIOD):
         column = random.integers(len(parent.inputs))
-        physical[start : start + random.integers(*_PULSE_LENGTHS), column] = random.choice(ends[:, column])
-    inputs = standardised(physical, parent.inputs)
-    outputs = simulator_of(stage.dynamics).simulate(inputs, stage.initial_state.astype(float))[1]
-    low, high = standardised(bounds(parent.outputs), parent.outputs)
-    plausible = (low <= outputs) & (outputs <= high)
-    return replace(Section.of(inputs, outputs, plausible * _REHEARSAL_WORTH / _REHEARSED), lag=like.lag)
+        pulsed[start : start + random.integers(*_PULSE_LENGTHS), column] = random.choice(ends[:, column])
+    low, high = _with_room(parent.stage).dynamics.limits
+    for height in (1, 0.5, 0.25, 0):
+        inputs = typical + height * (pulsed - typical)
+        states, outputs = simulator_of(stage.dynamics).simulate(inputs, stage.initial_state.astype(float))
+        if ((low <= states) & (states <= high)).all():
+            break
+    return replace(Section.of(inputs, outputs, _REHEARSAL_WORTH / _REHEARSED), lag=like.lag)

@@ -27,7 +27,7 @@ log = logging.getLogger("lmssn")
 
 _SAMPLES = 60_000  # of more, a part is taken
 _PARTS = 10  # of the held-out samples, whose errors show how far a gain on them can be trusted
-_WORTHWHILE = 0.98  # of the loss
+_WORTHWHILE = 0.9  # of the loss; a smaller gain is often particular to the drive
 _PATIENCE = 3  # freer changes that are tried after the best
 _MARGIN, _TOLERANCE = 0.1, 0.02  # as in `state_ranges`, where the new data takes a state further
 
