@@ -108,6 +108,10 @@ TEXTS = {
         "t;signal;value;unit",
         *(f"{t};speed;{s};rpm\n{t};nox;{n};ppm\n{t};state;ok;" for t, s, n in zip(TIME, SPEED, NOX, strict=True)),
     ),
+    "long table, units first": lines(
+        "unit;value;PID;SECONDS",
+        *(f"%;0;load;{t}\nrpm;{s};speed;{t}\nppm;{n};NOx ;{t}" for t, s, n in zip(TIME, SPEED, NOX, strict=True)),
+    ),
     "long table, channel by channel": lines(
         "Name,Time,Value",
         *(f"speed [rpm],{t},{value}" for t, value in zip(TIME, SPEED, strict=True)),
@@ -185,6 +189,12 @@ def test_a_written_table_reads_back(tmp_path, suffix):
 def test_a_format_that_cannot_be_written_is_refused(tmp_path):
     with pytest.raises(InputError, match="its suffix must be one of"):
         write_table(tmp_path / "out.xlsx", {"nox": NOX})
+
+
+def test_a_long_table_with_spaces(tmp_path):
+    text = lines("# x [m]  y", *(f"  {i}.5 \t {i % 7}  " for i in range(100_000))).replace("\n", "\r\n")
+    frame = lmssn.read(written(tmp_path / "run.txt", text))
+    assert frame.to_numpy().tolist() == [[i + 0.5, i % 7] for i in range(100_000)]
 
 
 def test_no_header(tmp_path):

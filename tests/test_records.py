@@ -1,5 +1,7 @@
 """Time, units, gaps and faults in measurements."""
 
+import subprocess
+import sys
 from itertools import permutations
 
 import numpy as np
@@ -7,6 +9,7 @@ import pandas as pd
 import pytest
 
 import lmssn
+import stated_limits
 from lmssn import InputError
 from lmssn_train import limits
 from lmssn_train.data import units
@@ -152,22 +155,8 @@ def test_a_row_that_was_cut_off_is_refused(tmp_path):
         lmssn.read(tmp_path / "run.csv")
 
 
-def test_a_file_past_the_limit_is_refused_unread(tmp_path):
-    with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(limits.TEXT_FILE_BYTES + 1)
-    with pytest.raises(InputError, match="above the limit"):
-        lmssn.read(tmp_path / "huge.csv")
-
-
-@pytest.mark.parametrize(
-    ("n_inputs", "options", "message"),
-    [
-        (65, {}, "inputs: 65 is above the limit of 64"),
-        (1, {"order": 33}, "order"),
-        (1, {"max_parameters": 5001}, "5000"),
-    ],
-)
-def test_sizes_past_the_limits_are_refused(n_inputs, options, message):
-    data = np.random.default_rng(0).normal(size=(1000, n_inputs + 1))
-    with pytest.raises(InputError, match=message):
-        lmssn.fit((data[:, 1:], data[:, 0]), **options)
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
+def test_what_is_past_a_limit_is_refused_under_a_memory_cap():
+    done = subprocess.run([sys.executable, stated_limits.__file__, "past"], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("| refused |") == len(stated_limits.PAST)

@@ -87,6 +87,13 @@ def test_a_channel_that_is_logged_on_change_is_held(tmp_path, changes):
     assert record.inputs[:, 1].tolist() == modes[np.searchsorted(changes, time + 1e-9) - 1].tolist()
 
 
+def test_inputs_that_take_turns_are_read_when_all_have_come(tmp_path):
+    time = np.arange(100) / 10
+    channels = {"a": (time, np.sin(time)), "b": (time + 0.02, np.cos(time)), "y": (time + 0.04, time)}
+    (record,) = trained_on(write_mdf(tmp_path / "run.mf4", **channels), "a,b")
+    assert np.hstack([record.inputs, record.outputs]).T.tolist() == [each.tolist() for _, each in channels.values()]
+
+
 def test_a_channel_that_ends_early_is_invalid_from_there(fitted, tmp_path, caplog):
     data = heater(600, seed=2)
     columns = {"power": data, "flow": data[:200], "temperature": data}

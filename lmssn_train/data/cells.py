@@ -1,6 +1,7 @@
 """Cells to numbers and to seconds."""
 
 import datetime
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterable
@@ -13,6 +14,7 @@ from lmssn_codegen.errors import InputError
 
 MISSING = ("", "-", "--", "---", "na", "n/a", "#n/a", "#nv", "nan", "-nan", "null", "none")
 _SWITCH = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0}
+_JUDGED = 500  # cells that tell the decimal mark, at the start and again spread over the rest
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _PLAIN = {
     mark: re.compile(rf"[-+]?(?:(?:[0-9]+\{mark}?[0-9]*|\{mark}[0-9]+){_EXPONENT}|(?i:inf|infinity))") for mark in ".,"
@@ -39,7 +41,10 @@ def number(cell: object, decimal: str) -> float | None:
 
 def is_number(cell: object) -> bool:
     """With either decimal mark. A missing value is none."""
-    return any((value := number(cell, mark)) is not None and value == value for mark in ".,")
+    value = number(cell, ".")
+    if value is None:
+        value = number(cell, ",")
+    return value is not None and not math.isnan(value)
 
 
 def is_missing(cell: object) -> bool:
@@ -49,6 +54,9 @@ def is_missing(cell: object) -> bool:
 def decimal_mark(cells: Iterable[object], label: str) -> str:
     """The mark under which more cells are numbers."""
     texts = [cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)]
+    if not any("," in text for text in texts):
+        return "."
+    texts = texts[:_JUDGED] + texts[_JUDGED :: len(texts) // _JUDGED + 1]
     point, comma = (sum(number(text, mark) is not None for text in texts) for mark in ".,")
     unclear = [text for text in texts if "," in text and is_number(text)]
     if point == comma and unclear:

@@ -22,7 +22,8 @@ def is_filled(cell: object) -> bool:
 
 
 def is_comment(cells: Cells) -> bool:
-    return bool(COMMENT.match(str(cells[0])))
+    """A first cell that is a percent sign and nothing else is a unit."""
+    return bool(COMMENT.match(str(cells[0]))) and not (cells[0] == "%" and len(cells) > 1)
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,6 @@ def _last_block(fitting: Sequence[Row], above: Sequence[Row]) -> list[Row]:
 
 def _uncommented(cells: Cells) -> Cells:
     """The cells of a header that is written as a comment, as in `# speed load`."""
-    if not is_comment(cells) or str(cells[0]).strip() == "%":
+    if not is_comment(cells):
         return cells
     return [COMMENT.sub("", str(cells[0]), count=1), *cells[1:]]

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.data.cells import number, to_numbers
@@ -49,10 +50,19 @@ def _changes(table: Table, index: int) -> list[bool]:
     return [before != after for before, after in pairwise(cells)]
 
 
+def _channel_names(cells: Array) -> tuple[Array, list[str]]:
+    """Each row's channel, or -1, and the channels' names. Spaces and case do not count, but `T` is not `t`."""
+    import pandas as pd
+
+    codes, spellings = pd.factorize(cells)
+    keys = [fold(text) if len(text.strip()) > 2 else text.strip() or None for text in map(str, spellings)]
+    merged, _ = pd.factorize(np.array(keys, object))
+    names = {code: str(spelling) for code, spelling in zip(merged[::-1], spellings[::-1], strict=True) if code >= 0}
+    return np.append(merged, -1)[codes], [names[code] for code in sorted(names)]
+
+
 class Long(Source):
     def __init__(self, table: Table, names: int, values: int, units: int | None) -> None:
-        import pandas as pd
-
         self.label = table.label
         self._table = table
         clock = table.clock_of(values)
@@ -63,11 +73,13 @@ class Long(Source):
         self._time = None if clock is None else table.times({clock: stored[clock]})[clock]
         if clock is not None and self._time is not None and not np.isfinite(self._time).all():
             raise InputError(f"{table.blame(clock)(int(np.isfinite(self._time).argmin()))}: the time is missing")
-        self._codes, found = pd.factorize(stored[names])
+        self._codes, found = _channel_names(stored[names])
+        if (self._codes < 0).any():
+            raise InputError(f"{table.blame(names)(int(self._codes.argmin()))}: the channel's name is missing")
         limits.check(f"channels in {self.label}", len(found), limits.COLUMNS)
-        self._first_rows = np.unique(self._codes, return_index=True)[1][-len(found) :]
+        self._first_rows = np.unique(self._codes, return_index=True)[1]
         stated = [""] * len(found) if units is None else [str(cell or "") for cell in stored[units][self._first_rows]]
-        self.columns = [Column.parse(str(name), unit) for name, unit in zip(found, stated, strict=True)]
+        self.columns = [Column.parse(name, unit) for name, unit in zip(found, stated, strict=True)]
 
     def numeric(self) -> list[int]:
         return [

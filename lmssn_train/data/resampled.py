@@ -11,7 +11,7 @@ from lmssn_train.data import sampling
 from lmssn_train.data.notes import Notes, counted, runs
 from lmssn_train.data.records import Delivery, Role, Wanted
 from lmssn_train.data.series import NONE, Grid, Series
-from lmssn_train.data.timing import LONG_GAP, recorded_spans
+from lmssn_train.data.timing import LONG_GAP, Clock, recorded_spans
 
 DRIVING = (Role.INPUT, Role.COLUMN)  # these set the instants
 
@@ -36,6 +36,7 @@ class Resampled:
         self._fill_gaps = fill_gaps
         self._delivery = delivery
         self._notes = notes
+        self._held_by_clock: dict[tuple[Clock, Grid, bool], Array] = {}
         self._count = sampling.calls_per_sample(dt, delivery.task) if delivery.task else 1
         timed = [signal for signal in signals if signal.wanted.role is not Role.EXTRA]
         self._spans = recorded_spans([signal.series.row_clock for signal in timed], self._model_dt)
@@ -70,15 +71,22 @@ class Resampled:
         if role is Role.SENSOR:
             samples = series.fresh(grid)
         else:
-            # Training has no use for the samples that an ECU holds until it notices a pause.
-            timeout = LONG_GAP * max(series.period, self._model_dt)
-            samples = series.held(
-                grid, self._spans, timeout, early=not self._delivery.keep_invalid, through_dropouts=self._fill_gaps
-            )
+            samples = self._held(series, grid)
             if samples[-1] == NONE and self._delivery.keep_invalid:
                 self._notes.remarks.append(f"{series.channel.column.name} ends at {series.time[-1]:.10g} s")
         suspect = None if signal.suspect is None else series.taken(signal.suspect, samples, False)
         return series.taken(series.channel.values, samples), suspect
+
+    def _held(self, series: Series, grid: Grid) -> Array:
+        """Channels that are sampled together share the work."""
+        key = series.clock, grid, series.is_periodic(self._spans)
+        if key not in self._held_by_clock:
+            timeout = LONG_GAP * max(series.period, self._model_dt)
+            # Training has no use for the samples that an ECU holds until it notices a pause.
+            early = not self._delivery.keep_invalid
+            samples = series.held(grid, self._spans, timeout, early=early, through_dropouts=self._fill_gaps)
+            self._held_by_clock[key] = samples
+        return self._held_by_clock[key]
 
     def _refuse_dropouts(self, series: Series) -> None:
         """An input may start late or end early. A cell that is empty in between is a fault, unless the user says."""

@@ -44,12 +44,23 @@ def calls_per_sample(dt: float, task: float) -> int:
 def grid_for(inputs: Sequence[Series], spans: Array, step: float, label: str, width: int) -> Grid:
     """One record for each span of the recording. `width` is the number of channels that will be put on it."""
     limits.check(f"values in {label} at {step:g} s", np.ptp(spans, axis=1).sum() / step * width, limits.VALUES)
-    pace = min((each.row_clock for each in inputs), key=lambda clock: (not clock.steady, clock.period))
+    pace = _pace([each.row_clock for each in inputs], step)
     if stride := _rows_per_step(pace, spans, step):
         return Grid(pace.time, step / stride, pace.stretches).every(stride)[0]
     is_task = pace.regular or all(each.row_clock is pace for each in inputs)
     records = [_instants(inputs, pace if is_task else None, start, end, step) for start, end in spans]
     return Grid(np.concatenate(records), step, consecutive(list(map(len, records))))
+
+
+def _pace(clocks: Sequence[Clock], step: float) -> Clock:
+    """The fastest steady clock. Of several that take turns within a step, the last, when all have new values."""
+    start = min(clock.time[0] for clock in clocks)
+
+    def rank(clock: Clock) -> tuple[bool, float, float]:
+        later = clock.time[0] - start
+        return not clock.steady, clock.period, -later if later < 0.99 * step else later
+
+    return min(clocks, key=rank)
 
 
 def _rows_per_step(clock: Clock, spans: Array, step: float) -> int:

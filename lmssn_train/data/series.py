@@ -90,7 +90,8 @@ class Series:
         if own.sum() >= 5 and (after - before)[own].sum() > 0.25 * np.ptp(spans, axis=1).sum():
             return False
         values = self.channel.values[self.rows][:-1]
-        return not (np.diff(values).all() and len(np.unique(values)) <= min(_SWITCH_LEVELS, len(values) / 2))
+        is_switch = len(np.unique(values[:1000])) <= min(_SWITCH_LEVELS, len(values) / 2)
+        return not (is_switch and np.diff(values).all())
 
     def dropouts(self, spans: Array) -> Array:
         """The times of the rows that it leaves empty, though it fills nearly every row."""
@@ -141,7 +142,9 @@ class Series:
 
     def taken(self, per_row: Array, samples: Array, otherwise: float = np.nan) -> Array:
         """Look up one of the arrays of indices above."""
-        return np.append(per_row[self.rows], np.array(otherwise, per_row.dtype))[samples]
+        found = per_row[self.rows][samples]
+        found[samples == NONE] = otherwise
+        return found
 
     def measured(self, grid: Grid) -> tuple[Array, int]:
         """Each value at the instant whose output the model holds when it is measured; and how many have no place.

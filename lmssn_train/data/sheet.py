@@ -86,8 +86,10 @@ class Sheet(Table):
         """A line between the rows: a comment, a marker such as `MARK 001`, a ruler, or the header again."""
         if is_comment(cells):
             return True
+        if self.width < 2 or any(map(is_number, cells)):
+            return False
         texts = [cell for cell in cells if not is_missing(cell)]
-        if self.width < 2 or not texts or any(map(is_number, texts)):
+        if not texts:
             return False
         is_alone = len(texts) == 1 and texts[0] is cells[0] and 0 in self._numeric
         is_ruler = not any(str(text).strip("-=_* ") for text in texts)

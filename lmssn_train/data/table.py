@@ -11,14 +11,17 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.data import clock_names, units
-from lmssn_train.data.cells import to_numbers, to_times
+from lmssn_train.data.cells import is_number, to_numbers, to_times
 from lmssn_train.data.source import Channel, ReadOptions, Source, fold
 from lmssn_train.data.timing import Clock
 
 HEAD_ROWS = 600  # that show what a column holds
-_TIME_OF_DAY = re.compile(r"\d:\d\d")
 _YEARS_1970_TO_2100 = 25_569, 73_050  # in a spreadsheet's days
 _YEARS_2001_TO_2096 = 1e9, 4e9  # in seconds since 1970
+
+
+def _is_time_of_day(cell: object) -> bool:
+    return isinstance(cell, np.timedelta64) or bool(re.search(r"\d:\d\d", str(cell)))
 
 
 class Table(Source):
@@ -77,11 +80,15 @@ class Table(Source):
     def _may_be_time(self, index: int) -> bool:
         if clock_names.suggests_time(self.columns[index], self._following(index)):
             return True
-        return not self.is_numeric(index) and any(_TIME_OF_DAY.search(str(cell)) for cell in self.head(index)[:1])
+        return not self.is_numeric(index) and any(map(_is_time_of_day, self.head(index)[:3]))
 
     def _first_times(self, index: int) -> Array:
+        """A damaged cell does not hide a clock. It is named when the column is read."""
+        cells = self.head(index)
+        if cells.dtype.kind in "OU":
+            cells = max((cells[list(map(kind, cells))] for kind in (is_number, _is_time_of_day)), key=len)
         try:
-            time = self._seconds({index: self.head(index)})[index]
+            time = self._seconds({index: cells})[index]
         except InputError:
             return np.array([])
         return time[np.isfinite(time)]

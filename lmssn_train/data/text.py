@@ -4,8 +4,9 @@ import csv
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
@@ -47,7 +48,7 @@ class Text(Sheet):
         sample = [line for line in lines if line.strip() and not COMMENT.match(line)]
         self._delimiter = max(_DELIMITERS, key=lambda delimiter: _score(sample[len(sample) // 2 :][-20:], delimiter))
         if self._delimiter == " ":
-            self._data = _single_spaced(str(self._data, errors="replace")).encode()
+            self._data = _single_spaced_file(self._data)
         self._unchanged = self._data is raw
         self.survey(str(path), options)
 
@@ -96,10 +97,18 @@ class Text(Sheet):
             return super().load(indices)
         self.skipped = 0
         table = self._parsed(start, types, skip_remarks=False) or self._parsed(start, types, skip_remarks=True)
-        if table is None or _may_have_blank_rows(table.columns[: len(types)]):
+        if table is None:
             return super().load(indices)
+        if (empty := _empty_rows(table.columns[: len(types)])) is not None:
+            # Without the time, there is no telling whether the other columns are empty too.
+            if len(self.clocks) != 1 or self.clocks[0] not in indices:
+                return super().load(indices)
+            table = table.filter(~empty)
         self._rows_parsed = table.num_rows
-        return _as_arrays(table.columns[: len(indices)], table.num_rows)
+        columns = [
+            _as_dates(column) if i in self.clocks else column for i, column in zip(indices, table.columns, strict=False)
+        ]
+        return _as_arrays(columns, table.num_rows)
 
     def _holds(self, mark: bytes, start: int) -> bool:
         """The search for its last byte alone is much the faster."""
@@ -140,10 +149,19 @@ class Text(Sheet):
         return "skip" if self.is_remark(row.text.split(self._delimiter)) and '"' not in row.text else "error"
 
 
-def _may_have_blank_rows(columns: list[pa.ChunkedArray]) -> bool:
+def _empty_rows(columns: list[pa.ChunkedArray]) -> Array | None:
     if not all(column.null_count for column in columns):
-        return False
-    return bool(np.logical_and.reduce([column.is_null().to_numpy() for column in columns]).any())
+        return None
+    empty = np.logical_and.reduce([column.is_null().to_numpy() for column in columns])
+    return empty if empty.any() else None
+
+
+def _as_dates(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Those of ISO 8601. Any other spelling stays text, for the slower parser."""
+    for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")) if column.type == pa.string() else ():
+        with suppress(pa.ArrowException):
+            return column.cast(kind)
+    return column
 
 
 def _as_utf8(data: bytes | mmap) -> bytes | mmap:
@@ -180,13 +198,24 @@ def _score(lines: list[str], delimiter: str) -> tuple[int, bool]:
 
 def _single_spaced(text: str) -> str:
     """One space between cells and none around them. A unit in brackets stays with its name."""
-    text = re.sub(r"[ \t]{2,}|\t", " ", text).strip(" ")
-    for old, new in (
-        ("\n ", "\n"),
-        (" \n", "\n"),
-        (" \r", "\r"),
-        ("# ", "#"),
-        ("% ", "%") if text[:1] == "%" else ("", ""),
-    ):
-        text = text.replace(old, new)
-    return re.sub(r"(?<=[^\]\)\s]) (?=[\[(])", "\u00a0", text) if "[" in text or "(" in text else text
+    text = re.sub(r"[ \t]+", " ", text)
+    text = re.sub(r"(?m)^ | (?=\r|$)|(?<=\r) ", "", text)
+    text = re.sub(r"(?m)^([#%]+) ", r"\1", text)
+    return re.sub(r"(?<=[^\]\)\s]) (?=[\[(])", "\u00a0", text)
+
+
+def _single_spaced_file(data: bytes | mmap) -> bytes:
+    """Below its head, a file has no headings, and its spaces are dropped by whole blocks of lines."""
+    ends = [data.find(b"\n", start) + 1 or len(data) for start in range(_HEAD, len(data), _BLOCK)]
+    (_, head), *blocks = pairwise(sorted({0, *ends, len(data)}))
+
+    def single_spaced(block: tuple[int, int]) -> bytes:
+        codes = np.frombuffer(data[block[0] : block[1]].replace(b"\t", b" "), np.uint8)
+        is_space = codes == ord(" ")
+        is_space[1:] &= codes[:-1] <= ord(" ")
+        codes = codes[~is_space]
+        is_last = (codes == ord(" ")) & np.append(codes[1:] < ord(" "), True)
+        return (codes[~is_last] if is_last.any() else codes).tobytes()
+
+    first = _single_spaced(data[:head].decode(errors="replace")).encode()
+    return b"".join([first, *side_by_side(single_spaced, blocks)])

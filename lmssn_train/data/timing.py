@@ -50,7 +50,9 @@ def _between(pauses: Array, length: int) -> list[slice]:
 
 def _typical(steps: Array) -> float:
     """The median, unless a logger that changes its rate keeps up a much faster one for a tenth of its rows."""
-    median = float(np.quantile(steps, 0.5, method="lower"))
+    median = float(np.quantile(steps[:: len(steps) // 50_000 * 2 + 1], 0.5, method="lower"))
+    if steps.min() >= median / 3:
+        return median
     blocks = steps[: len(steps) // _BLOCK * _BLOCK].reshape(-1, _BLOCK).max(axis=1)
     fast = blocks[blocks < median / 3]
     return float(np.median(fast)) if 10 * len(fast) > len(blocks) else median
