@@ -80,10 +80,11 @@ def test_a_changed_constant_in_the_onnx_file_is_found(model, tmp_path):
     assert "first difference" in found[0]
 
 
-def test_a_changed_manifest_is_found(model, tmp_path):
+@pytest.mark.parametrize(("member", "key"), [("outputs", 0), ("error", "y1"), ("files", "model_example.c")])
+def test_a_changed_manifest_is_found(model, tmp_path, member, key):
     lmssn.export(model, out=tmp_path, dtype="int16")
     manifest = json.loads((tmp_path / "manifest.json").read_text())
-    manifest["outputs"][0]["lsb"] *= 2
+    del manifest[member][key]
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     assert [each.split(":")[0] for each in failures(lmssn.verify(tmp_path, steps=10))] == ["manifest"]
 

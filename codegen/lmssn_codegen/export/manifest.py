@@ -1,6 +1,7 @@
 """`manifest.json`, the stored machine program, and the folder they describe."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -52,6 +53,7 @@ class Manifest(Brief):
     compact_onnx_error: dict[str, float] | None
     widened: tuple[str, ...]
     files: dict[FileName, str]  # SHA-256
+    checksum: str = ""  # of all else here but the files' hashes
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,13 @@ def read_export(folder: Path) -> tuple[Manifest, Compiled]:
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def checksum_of(stored_manifest: bytes) -> str:
+    """Of the members that the file has, whatever its layout, so that a later version finds the same."""
+    members = json.loads(stored_manifest)
+    members |= {"checksum": "", "files": sorted(members["files"])}
+    return digest(json.dumps(members, sort_keys=True).encode())
 
 
 def missing_files(folder: Path, manifest: Manifest) -> list[str]:

@@ -10,11 +10,11 @@ from pydantic import JsonValue, TypeAdapter
 from lmssn_codegen import __version__
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.onnx_runtime import run_sequence
-from lmssn_codegen.errors import CheckError
+from lmssn_codegen.errors import CheckError, InputError
 from lmssn_codegen.export.a2l import a2l_file, dcm_file
 from lmssn_codegen.export.build import Build, build
 from lmssn_codegen.export.fmu import fmu
-from lmssn_codegen.export.manifest import MANIFEST, Manifest, digest, read_export, to_json, write_folder
+from lmssn_codegen.export.manifest import MANIFEST, Manifest, checksum_of, digest, read_export, to_json, write_folder
 from lmssn_codegen.export.names import check_name
 from lmssn_codegen.export.onnx_files import compact_models, exact_models
 from lmssn_codegen.export.options import ExportOptions
@@ -94,6 +94,7 @@ def export_program(
         widened=built.lowered.layout.wide,
         files={file: digest(content) for file, content in sorted(files.items())},
     )
+    manifest = replace(manifest, checksum=checksum_of(to_json(manifest)))
     for file in (*files, MANIFEST):
         check_writable(folder / file, protected)
     write_folder(folder, files | {MANIFEST: to_json(manifest)})

@@ -11,7 +11,7 @@ from lmssn_codegen.errors import CheckError, InputError
 from lmssn_codegen.export.a2l import a2l_file
 from lmssn_codegen.export.calibration import characteristics
 from lmssn_codegen.export.dcm import read_dcm
-from lmssn_codegen.export.manifest import edited_files, missing_files
+from lmssn_codegen.export.manifest import FIRST_VERSION, MANIFEST, checksum_of, edited_files, missing_files
 from lmssn_codegen.folders import is_half_updated
 from lmssn_codegen.verification.machine import Sources
 
@@ -59,9 +59,8 @@ def check_manifest(sources: Sources) -> str:
     }
     if wrong := [name for name, value in facts.items() if getattr(manifest, name) != value]:
         raise CheckError(f"it differs from the program in: {', '.join(wrong)}")
-    always = [f"{sources.name}{suffix}" for suffix in (".h", ".c", "_selftest.c", ".a2l", ".onnx", "_program.json")]
-    if unlisted := [name for name in always if name not in manifest.files]:
-        raise CheckError(f"it does not list {', '.join(unlisted)}")
+    if manifest.version != FIRST_VERSION and manifest.checksum != checksum_of((sources.folder / MANIFEST).read_bytes()):
+        raise CheckError("it has changed since the export")
     return "describes the program"
 
 

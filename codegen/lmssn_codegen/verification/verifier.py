@@ -29,6 +29,7 @@ from lmssn_codegen.verification.onnx_checks import OnnxChecks
 from lmssn_codegen.verification.reference import Replay, Runs, replay_all
 
 _MOST_STEPS = 10_000_000
+_RUN_BY_CHECKS = ".h", ".c", "_runnable.c", ".onnx", "_sequence.onnx"  # the files, after NAME
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,15 +115,8 @@ def _file_checks(sources: Sources) -> dict[str, Callable[[], str]]:
     checks = {file.rpartition(".")[2].upper(): check for file, check in by_file.items()}
     if f"{sources.name}.fmu" in sources.manifest.files:
         checks["FMU"] = partial(check_fmu, sources)
-    run = [
-        ".h",
-        ".c",
-        "_runnable.c",
-        ".onnx",
-        "_sequence.onnx",
-        *(f"_{each}.onnx" for each in sources.compiled.setters),
-    ]
-    checked = {*by_file, *(sources.name + suffix for suffix in run)}
+    setters = [f"_{function}.onnx" for function in sources.compiled.setters]
+    checked = {*by_file, *(sources.name + suffix for suffix in (*_RUN_BY_CHECKS, *setters))}
     return checks | {"manifest": partial(check_manifest, sources), "files": partial(check_folder, sources, checked)}
 
 
