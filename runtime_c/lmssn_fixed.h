@@ -175,7 +175,7 @@ LMSSN_INLINE lmssn_int32_t lmssn_interpolate(
 #endif
 }
 
-/* Holds a 16-bit operand of those sums. A Cortex-M0 loads a signed half-word slowly. */
+/* Holds a 16-bit operand of the sums below. A Cortex-M0 loads a signed half-word slowly. */
 #ifdef LMSSN_ARM_THUMB1
 typedef lmssn_int32_t lmssn_operand_t;
 #else

@@ -5,8 +5,14 @@
 
 #include <float.h>
 
-#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
-#error "This code needs IEEE arithmetic: compile it without -ffast-math or -fassociative-math."
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(_M_FP_FAST)
+#error "This code needs IEEE arithmetic: compile it without -ffast-math, -fassociative-math or /fp:fast."
+#endif
+#if defined(__ARMCC_VERSION) && defined(__ARM_FP_FAST)
+#error "This code needs IEEE arithmetic: compile it with -ffp-mode=full."
+#endif
+#if (LMSSN_REAL_BITS == 64) && (DBL_MANT_DIG != 53)
+#error "This code needs a double of 64 bits."
 #endif
 #if defined(__FINITE_MATH_ONLY__) && (__FINITE_MATH_ONLY__ != 0)
 #error "This code detects inputs that are not finite: compile it without -ffinite-math-only."
@@ -19,10 +25,14 @@
  * and the vectoriser of GCC 12 fuses even against its own. Without it, PRE would copy the first row of each table. */
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("fp-contract=off", "no-tree-vectorize", "no-tree-pre")
+#elif defined(_MSC_VER) && !defined(__clang__)
+#pragma fp_contract(off)
 #else
 #pragma STDC FP_CONTRACT OFF
 #endif
 
+/* With the extensions of GCC or Clang, loops are unrolled and Arm cores get inline assembly.
+ * The bits are those of the plain C99 beside it, which LMSSN_PORTABLE selects. */
 #if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(LMSSN_PORTABLE) && (defined(__clang__) || (__GNUC__ >= 8))
 #define LMSSN_INLINE __attribute__((always_inline)) static inline
 #ifndef __OPTIMIZE_SIZE__
@@ -34,8 +44,8 @@
 #define LMSSN_UNROLL_FULLY _Pragma("GCC unroll 32")
 #endif
 #endif
-/* Arm's VMLA and VMLS round twice, as the plain C does, but compilers rarely use them. LMSSN_PORTABLE selects the C. */
-#if defined(__arm__) && defined(__ARM_FP) && (LMSSN_REAL_BITS == 32)
+/* Arm's VMLA and VMLS round twice, as the plain C does, but compilers rarely use them. */
+#if defined(__arm__) && defined(__ARM_FP) && (!defined(__thumb__) || defined(__thumb2__)) && (LMSSN_REAL_BITS == 32)
 #define LMSSN_HAS_VMLA
 #endif
 #else
@@ -172,6 +182,16 @@ LMSSN_INLINE lmssn_real_t lmssn_absolute(lmssn_real_t x)
 #else
     return (x > (lmssn_real_t)0.0f) ? x : ((lmssn_real_t)0.0f - x);
 #endif
+}
+
+/* lmssn_clamp(x, -limit, limit), with one comparison where x is inside */
+LMSSN_INLINE lmssn_real_t lmssn_clamp_magnitude(lmssn_real_t x, lmssn_real_t limit)
+{
+    lmssn_real_t result = x;
+    if (!(lmssn_absolute(x) < limit)) {
+        result = (x > (lmssn_real_t)0.0f) ? limit : -limit;
+    }
+    return result;
 }
 
 /* Zero times infinity or NaN is NaN, for which no comparison holds. */

@@ -133,6 +133,8 @@ class Syntax:
             ends = [x.meaning for x in values[1:]]
             note = f"{ends[0]} to {ends[1]}" if all(ends) else ""
             return _call("saturate_int32", common, values[0], literal(bits, "int32", note))
+        if op == "clamp" and not integer and values[2].number and values[1].number == -values[2].number < 0:
+            return _call("clamp_magnitude", common, values[0], values[2])
         result: Type = "bool" if type == "bool" else common
         if op in _INFIX:
             text = f"{values[0].bracketed} {_INFIX[op]} {values[1].bracketed}"
