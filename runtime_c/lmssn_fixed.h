@@ -22,13 +22,8 @@ typedef char lmssn_needs_arithmetic_shift[((-3 >> 1) == -2) ? 1 : -1];
 #endif
 #if defined(__arm__) && defined(__ARM_FEATURE_SIMD32)
 #define LMSSN_ARM_DSP
-#elif defined(__thumb__) && !defined(__thumb2__) && !defined(__ARM_BIG_ENDIAN) && (__ARM_ARCH >= 6)
-#define LMSSN_ARM_THUMB1
-#ifdef __clang__
-#define LMSSN_ANY_REGISTER "+h" /* for Clang, "r" means only the low ones, and they are all taken */
-#else
-#define LMSSN_ANY_REGISTER "+r"
-#endif
+#elif defined(__thumb__) && !defined(__thumb2__) && !defined(__ARM_BIG_ENDIAN) && (__ARM_ARCH >= 6) && !defined(__clang__)
+#define LMSSN_ARM_THUMB1 /* not for Clang, which has too few registers left for this assembly */
 #endif
 #else
 #define LMSSN_INLINE static inline
@@ -217,12 +212,12 @@ LMSSN_INLINE lmssn_int32_t lmssn_add_products(
         __asm__(".syntax unified\n ldmia %1!, {r0, r1}\n"
                 "ldmia %2!, {r2, r3}\n sxth r4, r0\n muls r2, r4\n asrs r0, r0, #16\n muls r3, r0\n add %0, r2\n add %0, r3\n"
                 "ldmia %2!, {r2, r3}\n sxth r4, r1\n muls r2, r4\n asrs r1, r1, #16\n muls r3, r1\n add %0, r2\n add %0, r3"
-                : LMSSN_ANY_REGISTER(sum), "+l"(weights), "+l"(x) : : "r0", "r1", "r2", "r3", "r4", "cc", "memory");
+                : "+r"(sum), "+l"(weights), "+l"(x) : : "r0", "r1", "r2", "r3", "r4", "cc", "memory");
     }
     if ((count % 4) == 2) {
         __asm__(".syntax unified\n ldr r0, [%1]\n"
                 "ldmia %2!, {r2, r3}\n sxth r4, r0\n muls r2, r4\n asrs r0, r0, #16\n muls r3, r0\n add %0, r2\n add %0, r3"
-                : LMSSN_ANY_REGISTER(sum), "+l"(weights), "+l"(x) : : "r0", "r2", "r3", "r4", "cc", "memory");
+                : "+r"(sum), "+l"(weights), "+l"(x) : : "r0", "r2", "r3", "r4", "cc", "memory");
     }
 #else
     LMSSN_UNROLL_FULLY
@@ -245,7 +240,7 @@ LMSSN_INLINE lmssn_int32_t lmssn_sum_of_squares(
                 "sxth r1, r0\n muls r2, r1\n asrs r0, r0, #16\n muls r3, r0\n"
                 "ldmia %3!, {r0, r1}\n adds r2, r2, r0\n adds r3, r3, r1\n asrs r2, r2, #15\n asrs r3, r3, #15\n"
                 "muls r2, r2\n muls r3, r3\n add %0, r2\n add %0, r3"
-                : LMSSN_ANY_REGISTER(sum), "+l"(weights), "+l"(x), "+l"(offsets) : : "r0", "r1", "r2", "r3", "cc", "memory");
+                : "+r"(sum), "+l"(weights), "+l"(x), "+l"(offsets) : : "r0", "r1", "r2", "r3", "cc", "memory");
     }
 #else
     LMSSN_UNROLL_FULLY

@@ -205,7 +205,7 @@ def test_the_proof_covers_the_limits_of_a_tunable_constant():
         prove(program(2**16 + 1))
 
 
-@pytest.mark.parametrize("compiler", ["arm-none-eabi-gcc", "arm-none-eabi-gcc -Os", "zig cc"])
+@pytest.mark.parametrize("compiler", ["arm-none-eabi-gcc", "arm-none-eabi-gcc -Os -fno-omit-frame-pointer", "zig cc"])
 @pytest.mark.parametrize(("target", "dtype"), [("m4f", "float32"), ("m4f", "int16"), ("m0plus", "int16")])
 def test_the_assembly_gives_the_same_bits_for_every_length_of_a_row(tmp_path, compiler, target, dtype):
     if compiler != "zig cc":

@@ -102,8 +102,8 @@ NOX_CODE_SECTION uint32_t nox_step(nox_state_t *state, const float u[], float y[
     /* Saturation of the states */
     float x[2];
     {
-        x[0] = lmssn_clamp(state->x[0], -3.0f, 3.0f);
-        x[1] = lmssn_clamp(state->x[1], -3.0f, 3.0f);
+        x[0] = lmssn_clamp_magnitude(state->x[0], 3.0f);
+        x[1] = lmssn_clamp_magnitude(state->x[1], 3.0f);
     }
 
     /* Validity functions
@@ -123,7 +123,7 @@ NOX_CODE_SECTION uint32_t nox_step(nox_state_t *state, const float u[], float y[
         LMSSN_UNROLL_FULLY
         for (int32_t i = 0; i < 3; i++) {
             const float split = lmssn_add_products(split_offsets[i], split_weights[i], z, 5);
-            const float split_limited = lmssn_clamp(split, -17.0f, 17.0f);
+            const float split_limited = lmssn_clamp_magnitude(split, 17.0f);
             const float split_squared = lmssn_square(split_limited);
             const float split_even_terms = lmssn_add_product(1.0f, 0.0015625f, split_squared);
             const float split_odd_terms = lmssn_add_product(0.0625f, 1.6276043e-05f, split_squared) * split_limited;

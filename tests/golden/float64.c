@@ -102,8 +102,8 @@ NOX_CODE_SECTION uint32_t nox_step(nox_state_t *state, const double u[], double 
     /* Saturation of the states */
     double x[2];
     {
-        x[0] = lmssn_clamp(state->x[0], -3.0, 3.0);
-        x[1] = lmssn_clamp(state->x[1], -3.0, 3.0);
+        x[0] = lmssn_clamp_magnitude(state->x[0], 3.0);
+        x[1] = lmssn_clamp_magnitude(state->x[1], 3.0);
     }
 
     /* Validity functions
@@ -123,7 +123,7 @@ NOX_CODE_SECTION uint32_t nox_step(nox_state_t *state, const double u[], double 
         LMSSN_UNROLL_FULLY
         for (int32_t i = 0; i < 3; i++) {
             const double split = lmssn_add_products(split_offsets[i], split_weights[i], z, 5);
-            const double split_limited = lmssn_clamp(split, -38.0, 38.0);
+            const double split_limited = lmssn_clamp_magnitude(split, 38.0);
             const double split_squared = lmssn_square(split_limited);
             const double split_higher_higher_even_terms = lmssn_add_product(2.2230170545600235e-08, 1.9297023043055759e-13, split_squared);
             const double split_higher_even_terms = lmssn_add_product(0.00045072115384615387, split_higher_higher_even_terms, split_squared);
