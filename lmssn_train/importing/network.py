@@ -1,97 +1,112 @@
-"""From an ONNX file, and records of its inputs if there are any, to a model."""
+"""From a translated network, and records of its inputs if there are any, to a model."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
-from importlib.metadata import version
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
-import onnx
 
-from lmssn_codegen.errors import InputError
-from lmssn_train import limits
+from lmssn_codegen.arrays import Array
 from lmssn_train.data.records import Record
-from lmssn_train.importing.graph import Walk
-from lmssn_train.importing.nodes import RefusedError, Stack, after
+from lmssn_train.families.imported import Imported
+from lmssn_train.importing.listing import integer_bounds, listed, magnitudes
+from lmssn_train.importing.steps import Scaling, Step
+from lmssn_train.importing.translation import Form
 from lmssn_train.model import ranges, region
-from lmssn_train.model.describing import fingerprint, input_statistics, measured_signal
+from lmssn_train.model.describing import input_statistics, measured_signal
 from lmssn_train.model.identified import Identified, InputStatistics, Stage
-from lmssn_train.model.signals import Signal, standardised
+from lmssn_train.model.signals import Signal, physical, standardised
 from lmssn_train.running.simulators import simulator_of
 
-_PLACEHOLDER = (-3.0, 3.0), (-ranges.NO_BOUND, ranges.NO_BOUND)  # for the trained range and the limits
-_STRETCH = 16_384
+_STRETCH = 4096  # samples whose states are held at a time
+_MOST_VALUES = 50_000_000  # that are computed to see how large each value of a step gets
 
 
-def read_network(path: Path) -> tuple[Stack, int]:
-    """Return the layers and the number of inputs."""
-    try:
-        limits.check(f"bytes in {path}", path.stat().st_size, limits.MODEL_FILE_BYTES)
-        walk = Walk(onnx.load(path, "protobuf"))
-        stack = walk.run()
-        ranges.unbounded(stack.layers).check_weights()
-    except (InputError, MemoryError):
-        raise
-    except RefusedError as error:
-        raise InputError(f"cannot import {path}: {error}") from error
-    except Exception as error:  # ONNX and its operators have errors of their own for a damaged file
-        raise InputError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or str(error).partition(chr(10))[0]}"
-        ) from error
-    limits.check("inputs", walk.n_inputs, limits.INPUTS)
-    limits.check("outputs", stack.width, limits.UNITS)
-    return stack, walk.n_inputs
+@dataclass(frozen=True)
+class Side:
+    """The inputs or the outputs of a network."""
+
+    names: Sequence[str]
+    scaling: Scaling  # from the values in the graph to physical ones
 
 
-def imported(
-    path: Path, stack: Stack, names: tuple[Sequence[str], Sequence[str]], records: Sequence[Record], dt: float | None
-) -> Identified:
-    provenance = {
-        "lmssn": version("lmssn"),
-        "imported": {"file": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()[:16]},
-        "ranges": list(map(fingerprint, records)),
-    }
-    network, start, count = ranges.unbounded(stack.layers), np.array(stack.initial_state), len(names[0])
-    network = replace(
-        network, limits=np.array([np.minimum(network.limits[0], start), np.maximum(network.limits[1], start)])
-    )
-    if not records:
-        inputs, outputs = (tuple(Signal(name, "", 0.0, 1.0, *_PLACEHOLDER) for name in side) for side in names)
-        return Identified(
-            inputs=inputs,
-            outputs=outputs,
-            dt=dt,
-            stage=Stage(network, start, network.limits.clip(-3, 3), None, None),
-            input_statistics=InputStatistics(np.eye(count), np.full(count, 0.9)),
-            faces=np.empty((0, count)),
-            ranges_known=False,
-            provenance=provenance,
-        )
+def without_ranges(form: Form, inputs: Side, outputs: Side, dt: float | None) -> Identified:
+    def signals(side: Side) -> tuple[Signal, ...]:
+        """Their trained ranges and limits are placeholders."""
+        found = []
+        for name, scale, mean in zip(side.names, side.scaling.gain.tolist(), side.scaling.offset.tolist(), strict=True):
+            reach = ranges.NO_BOUND * scale
+            found.append(
+                Signal(name, "", mean, scale, (mean - 3 * scale, mean + 3 * scale), (mean - reach, mean + reach))
+            )
+        return tuple(found)
 
-    ends, simulated = np.array([start, start]), []
-    for record in records:
-        state = start.copy()
-        for first in range(0, len(record), _STRETCH):
-            states, y = simulator_of(network).simulate(record.inputs[first : first + _STRETCH], state)
-            ends = np.array([np.minimum(ends[0], states.min(axis=0)), np.maximum(ends[1], states.max(axis=0))])
-            simulated.append(y)
-    inputs = tuple(measured_signal(name, records, i) for i, name in enumerate(names[0]))
-    place = f"the network's result on {records[0].label}"
-    outputs = tuple(Signal.of(name, y, place) for name, y in zip(names[1], np.vstack(simulated).T, strict=True))
-
-    # The network takes and gives physical values, and the model's dynamics standardised ones.
-    scales = np.array([signal.scale for signal in outputs])
-    first_layer, *layers = stack.mapped(np.diag(1 / scales), -np.array([s.mean for s in outputs]) / scales).layers
-    physical = np.column_stack([np.diag([s.scale for s in inputs]), [s.mean for s in inputs]])
-    network = replace(network, layers=(after(physical, first_layer), *layers))
-    standard = [standardised(record.inputs, inputs) for record in records]
+    count = len(inputs.names)
     return Identified(
-        inputs=inputs,
-        outputs=outputs,
+        inputs=signals(inputs),
+        outputs=signals(outputs),
+        dt=dt,
+        stage=Stage(form.dynamics, form.initial_state, form.dynamics.limits.clip(-3, 3), None, None),
+        input_statistics=InputStatistics(np.eye(count), np.full(count, 0.9)),
+        faces=np.empty((0, count)),
+        ranges_known=False,
+    )
+
+
+def with_ranges(form: Form, inputs: Side, outputs: Side, records: Sequence[Record]) -> Identified:
+    simulated = np.vstack([form.simulate(inputs.scaling.inverse(record.inputs)) for record in records])
+    place = f"the network's result on {records[0].label}"
+    input_signals = tuple(measured_signal(name, records, i) for i, name in enumerate(inputs.names))
+    output_signals = tuple(
+        Signal.of(name, y, place) for name, y in zip(outputs.names, outputs.scaling(simulated).T, strict=True)
+    )
+    before = _physical(input_signals).then(inputs.scaling.inverse)
+    after = outputs.scaling.then(_physical(output_signals).inverse)
+    ends = np.transpose([signal.limits for signal in input_signals])
+    standard = [standardised(record.inputs.clip(*ends), input_signals) for record in records]
+    return Identified(
+        inputs=input_signals,
+        outputs=output_signals,
         dt=records[0].dt,
-        stage=ranges.staged(network, start, ends, (None, None)),
+        stage=_staged(form.assembled(before, after), form.span, standard),
         input_statistics=input_statistics(standard),
         faces=region.faces(standard),
-        provenance=provenance,
     )
+
+
+def unguarded_run(model: Identified, inputs: Array) -> Array:
+    """From physical inputs to physical outputs, with no limit on either and none on the states."""
+    assert isinstance(model.dynamics, Imported)
+    simulator = simulator_of(_unlimited(model.dynamics))
+    u = standardised(inputs, model.inputs)
+    return physical(simulator.simulate(u, model.stage.initial_state.copy())[1], model.outputs)
+
+
+@lru_cache(maxsize=1)
+def _unlimited(dynamics: Imported) -> Imported:
+    return replace(dynamics, limits=np.outer([-ranges.NO_BOUND, ranges.NO_BOUND], np.ones(dynamics.order)))
+
+
+def _physical(signals: Sequence[Signal]) -> Scaling:
+    return Scaling(np.array([each.scale for each in signals]), np.array([each.mean for each in signals]))
+
+
+def _staged(step: Step, span: int, records: Sequence[Array]) -> Stage:
+    """With the ranges that the states and the other values take on standardised records."""
+    simulator = simulator_of(listed(step, span))
+    stride = 1 + sum(map(len, records)) * step.graph.size // _MOST_VALUES
+    reached = np.array([step.initial, step.initial])
+    seen = np.zeros(step.graph.size)
+    for record in records:
+        state = step.initial.copy()
+        for first in range(0, len(record), _STRETCH):
+            u = record[first : first + _STRETCH]
+            states = simulator.simulate(u, state)[0]
+            visited = np.vstack([reached, states, state])
+            reached = np.array([visited.min(axis=0), visited.max(axis=0)])
+            seen = np.maximum(seen, magnitudes(step, u[::stride], states[::stride]))
+    stage = ranges.staged(listed(step, span, integer_bounds(step, seen)), step.initial, reached, (None, None))
+
+    # Most states of a network cannot leave -1 to 1, and so they never saturate.
+    low, high = stage.dynamics.limits
+    return replace(stage, dynamics=replace(stage.dynamics, limits=np.array([low.clip(max=-1), high.clip(min=1)])))

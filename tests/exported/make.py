@@ -1,7 +1,10 @@
 """Write the ONNX files beside this one with the real exporters. The weights are random.
 
 python make.py pytorch    # needs torch and onnxscript; the files are from 2.13
-python make.py keras      # needs tensorflow, tf-keras and tf2onnx
+python make.py keras3     # needs keras, tensorflow and tf2onnx; the files are from 3.16
+python make.py keras2     # needs tf-keras, tensorflow and tf2onnx
+
+recurrent_import.json is what lmssn 0.1.0 made of pytorch_GRU_1_last.onnx.
 """
 
 import sys
@@ -34,41 +37,43 @@ def pytorch():
             self.head = nn.Sequential(nn.Linear(5, 6), nn.ReLU(), nn.Dropout(), nn.Linear(6, 2))
 
         def forward(self, x):
-            y, last = self.cell(torch.tanh(self.before(x)))
-            y = {"last": y[:, -1], "state": (last[0] if isinstance(last, tuple) else last)[-1]}.get(self.result, y)
-            return self.head(y) * 3 + 1
+            y, _ = self.cell(torch.tanh(self.before(x)))
+            return self.head(y[:, -1] if self.result == "last" else y) * 3 + 1
 
     torch.manual_seed(0)
-    for cell in ("RNN", "LSTM", "GRU"):
-        for layers, result in ((1, "time-first"), (2, "sequence"), (1, "last"), (2, "state")):
-            file, axes = io.BytesIO(), {"x": {0: "first", 1: "second"}}
-            network = Network(cell, layers, result).eval()
-            torch.onnx.export(network, torch.zeros(1, 1, 3), file, dynamo=False, input_names=["x"], dynamic_axes=axes)
-            save(onnx.load_from_string(file.getvalue()), f"pytorch_{cell}_{layers}_{result}")
+    for cell, layers, result in (("RNN", 1, "time-first"), ("LSTM", 2, "sequence"), ("GRU", 1, "last")):
+        file = io.BytesIO()
+        axes = {"x": {0: "first", 1: "second"}}
+        network = Network(cell, layers, result).eval()
+        torch.onnx.export(network, torch.zeros(1, 1, 3), file, dynamo=False, input_names=["x"], dynamic_axes=axes)
+        save(onnx.load_from_string(file.getvalue()), f"pytorch_{cell}_{layers}_{result}")
         program = torch.onnx.export(
             Network(cell, 2, "sequence").eval(), (torch.zeros(1, 20 if cell != "RNN" else 2, 3),)
         )
-        save(program.model_proto, f"{'refused' if cell == 'RNN' else 'pytorch'}_dynamo_{cell}")
+        save(program.model_proto, f"pytorch_dynamo_{cell}")
 
 
-def keras():
+def keras3():
     import keras
+    import numpy as np
+
+    for cell in ("SimpleRNN", "GRU", "LSTM"):
+        layers = [getattr(keras.layers, cell)(5, return_sequences=True), keras.layers.Dense(2)]
+        model = keras.Sequential([keras.Input((None, 3)), *layers])
+        model(np.zeros((1, 9, 3), "f4"))
+        model.export(HERE / f"keras3_{cell}.onnx", format="onnx")
+
+
+def keras2():
     import tensorflow as tf
     import tf2onnx
-    import tf_keras
+    import tf_keras as keras
 
-    for library, cell, name in [
-        (tf_keras, "LSTM", "keras2_LSTM"),
-        (tf_keras, "GRU", "keras2_GRU"),
-        (keras, "LSTM", "keras3_LSTM"),
-        (keras, "GRU", "refused_keras3_GRU"),
-    ]:
-        cells = [getattr(library.layers, cell)(units, return_sequences=True) for units in (5, 4)]
-        model = library.Sequential(
-            [library.Input((None, 3)), *cells, library.layers.Dense(6, "tanh"), library.layers.Dense(2)]
-        )
+    for cell in ("LSTM", "GRU"):
+        cells = [getattr(keras.layers, cell)(units, return_sequences=True) for units in (5, 4)]
+        model = keras.Sequential([keras.Input((None, 3)), *cells, keras.layers.Dense(6, "tanh"), keras.layers.Dense(2)])
         signature = [tf.TensorSpec((None, None, 3), name="x")]
-        save(tf2onnx.convert.from_function(tf.function(model), signature)[0], name)
+        save(tf2onnx.convert.from_function(tf.function(model), signature)[0], f"keras2_{cell}")
 
 
-{"pytorch": pytorch, "keras": keras}[sys.argv[1]]()
+{"pytorch": pytorch, "keras3": keras3, "keras2": keras2}[sys.argv[1]]()
