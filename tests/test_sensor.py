@@ -60,6 +60,8 @@ def test_an_output_that_was_never_negative_stays_so(tmp_path, dtype):
     assert (outputs[-1, 0], status[-1]) == (0, run.status[-1])
     lmssn.export(model, out=tmp_path, dtype=dtype, output_range={"nox": (-5, None)})
     assert interpreted(tmp_path, low)[0][-1, 0] == pytest.approx(-5, abs=0.05)
+    lmssn.export(model, out=tmp_path, dtype=dtype, output_range={"nox": (None, 900)})
+    assert interpreted(tmp_path, low)[0][-1, 0] == 0
     data["nox"] -= 1
     assert lmssn.fit(data, **QUICK).simulate(low).outputs[-1, 0] < -5
 

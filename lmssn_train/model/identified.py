@@ -123,9 +123,9 @@ class Identified:
         return np.where([signal.name in self.unused for signal in self.inputs], out_of_reach, trained_box(self.inputs))
 
     def with_own_limits(self, ranges: Mapping[str, tuple[float | None, float | None]]) -> Self:
-        """Without the limit at 0 of the outputs whose range a user gives. An upper limit alone leaves it in place."""
-        given = {name for name, (low, high) in ranges.items() if low is not None or high is None}
-        return replace(self, never_negative=tuple(name for name in self.never_negative if name not in given))
+        """Without the limit at 0 of each output whose given range reaches below 0, or has no ends at all."""
+        freed = {name for name, (low, high) in ranges.items() if (low, high) == (None, None) or (low or 0) < 0}
+        return replace(self, never_negative=tuple(name for name in self.never_negative if name not in freed))
 
     def at_size(self, parameters: int) -> Self:
         """The largest model along the way that has at most this many parameters."""
