@@ -153,6 +153,13 @@ class Lmssn(Family):
         )
         return replace(self, networks=tuple(networks))
 
+    def with_zero_outputs(self, outputs: Sequence[int]) -> "Lmssn":
+        networks = []
+        for network in self.networks:
+            kept = [equation - self.order not in outputs for equation in network.equations]
+            networks.append(replace(network, local_models=np.where(np.c_[kept], network.local_models, 0.0)))
+        return replace(self, networks=tuple(networks))
+
     def with_network(self, number: int, network: Network) -> "Lmssn":
         return replace(self, networks=(*self.networks[:number], network, *self.networks[number + 1 :]))
 

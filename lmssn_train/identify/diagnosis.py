@@ -12,6 +12,11 @@ UNSETTLED = (
 _SLOW = 30  # independent samples; with fewer, the error is a drift and no noise
 
 
+def harmful(loops: Sequence[Loop], scores: Mapping[int, Score]) -> list[Loop]:
+    """Where a free run is about as good as a prediction one step ahead, no feedback has misled it."""
+    return [loop for loop in loops if loop.output in scores and scores[loop.output].error > 2 * loop.prediction_error]
+
+
 def failures(
     scores: Mapping[int, Score], loops: Sequence[Loop], inputs: Sequence[str], outputs: Sequence[str]
 ) -> Iterator[str]:
@@ -27,7 +32,7 @@ def failures(
             rival = "chance" if scores[i].beats_the_mean else "its mean"
             cause = "it drifts for a reason that no input shows" if scores[i].independent < _SLOW else "it is noise"
             yield (
-                f"on held-out data, {name} is predicted no better than by {rival} (NRMSE {scores[i].error:.2g}); "
+                f"on held-out data, {name} is predicted no better than by {rival}; "
                 f"probably {cause}, or an input that drives it is missing"
             )
 

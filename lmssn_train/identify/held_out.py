@@ -17,7 +17,8 @@ _PARTS = 10  # of the held-out samples, whose errors show how much the error of 
 _DOUBTFUL = 0.15  # the relative standard error of an error that says too little
 _FEWEST_INDEPENDENT = 12  # samples
 _USELESS = 0.98  # of the error of the mean
-_EVIDENCE = 3.0  # the logarithm of the likelihood ratio that rules chance out
+_FEWEST_CHANGES = 8
+_EVIDENCE = 6.0  # the logarithm of the likelihood ratio that rules chance out
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Score:
 
     error: float
     error_of_mean: float  # of a constant at the mean of the training data
+    evidence: float  # against chance, as the logarithm of a likelihood ratio
     independent: float  # how many independent samples the errors are worth
     standard_error: float  # of `error`, as a share of it
 
@@ -47,7 +49,7 @@ class Score:
 
     @property
     def beats_chance(self) -> bool:
-        return self.independent * np.log((self.error_of_mean + 1e-12) / (self.error + 1e-12)) > _EVIDENCE
+        return self.evidence > _EVIDENCE
 
 
 def on_validation_records(stage: Stage, data: TrainingData) -> list[Run]:
@@ -89,20 +91,43 @@ def _errors(stage: Stage, record: Section, scored: Array) -> Array:
 def scores(runs: Sequence[Run], data: TrainingData) -> Iterator[tuple[int, Score]]:
     """Of each output that has held-out samples."""
     for output in range(data.records[0].outputs.shape[1]):
-        scored = [(run, known) for run in runs if (known := ~np.isnan(run.errors[:, output])).any()]
-        if not scored:
+        columns = [_scored_column(run, output) for run in runs]
+        weights, errors, measured = (np.concatenate(part) for part in zip(*columns, strict=True))
+        if not len(errors):
             continue
-        weights = np.concatenate([run.record.weights[known, output] for run, known in scored])
-        errors = [(run.errors * run.record.weights)[known, output, None] for run, known in scored]
-        of_mean = np.concatenate([run.record.errors(np.zeros(1))[known, output] for run, known in scored])
-        squares = np.concatenate(errors)[:, 0] ** 2
+        squares = (errors * weights) ** 2
         parts = [part.mean() for part in np.array_split(squares, min(_PARTS, len(squares)))]
-        yield (
-            output,
-            Score(
-                error=float(np.sqrt(squares.sum() / np.sum(weights**2))),
-                error_of_mean=float(np.sqrt(np.sum(of_mean**2) / np.sum(weights**2))),
-                independent=len(squares) / Noise.of(errors, len(squares), longest=len(squares) // 2).memory,
-                standard_error=float(np.std(parts) / (np.mean(parts) + 1e-30) / np.sqrt(len(parts)) / 2),
-            ),
+        noise = Noise.of([errors[:, None]], len(errors), longest=len(errors) // 2)
+        score = Score(
+            error=float(np.sqrt(squares.sum() / np.sum(weights**2))),
+            error_of_mean=float(np.sqrt(np.average(measured**2, weights=weights**2))),
+            evidence=_evidence(errors, measured),
+            independent=len(errors) / noise.memory,
+            standard_error=float(np.std(parts) / (np.mean(parts) + 1e-30) / np.sqrt(len(parts)) / 2),
         )
+        yield output, score
+
+
+def _scored_column(run: Run, output: int) -> tuple[Array, Array, Array]:
+    """The weights, errors and measured values of the held-out samples."""
+    known = ~np.isnan(run.errors[:, output])
+    measured = replace(run.record, weights=np.ones(run.errors.shape)).errors(np.zeros(1))
+    return run.record.weights[known, output], run.errors[known, output], measured[known, output]
+
+
+def _evidence(errors: Array, measured: Array) -> float:
+    """That the model foresees how the output changes, on the time scale on which that shows best.
+
+    The level of a drifting signal is easily matched by chance. Its changes are nearly independent, and are not.
+    """
+    evidence, block = 0.0, 1
+    while len(errors) // block > _FEWEST_CHANGES:
+        count = len(errors) // block
+        missed, happened = (
+            np.diff(each[: count * block].reshape(count, block).mean(axis=1)) for each in (errors, measured)
+        )
+        share = (missed.std() + 1e-12) / (happened.std() + 1e-12)
+        if share < _USELESS:
+            evidence = max(evidence, -count * np.log(share))
+        block *= 4
+    return evidence

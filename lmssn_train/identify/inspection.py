@@ -25,6 +25,7 @@ class Loop:
     output: int
     input: int
     unstable_pole: float | None  # of the plant
+    prediction_error: float  # of the output, one step ahead
 
 
 def check_amount(data: TrainingData, order: int, label: str) -> None:
@@ -69,11 +70,11 @@ def loops(data: TrainingData) -> Iterator[Loop]:
             np.mean(u[:, :, 0] != u[:, :, 1], axis=0) > 0.5
         )  # the output also predicts the next value of a held input
         explained = (before - after) / (before + 1e-6 * len(u)) - _CHANCE / len(u)
-        pole = min(_largest_pole(u, y, lags) for lags in (2, _OUTPUT_LAGS))
+        pole, error = min(_one_step_fit(u, y, lags) for lags in (2, _OUTPUT_LAGS))
         if explained.max() > 0 and (pole - 1) * max(map(len, records)) > _RUNAWAY:
-            yield Loop(output, int(explained.argmax()), pole)
+            yield Loop(output, int(explained.argmax()), pole, error)
         elif np.max(explained * moving) > _FEEDBACK:
-            yield Loop(output, int(np.argmax(explained * moving)), None)
+            yield Loop(output, int(np.argmax(explained * moving)), None, error)
 
 
 def _windows(records: Sequence[Section], output: int) -> tuple[Array, Array]:
@@ -99,6 +100,8 @@ def _squared_residuals(regressors: Array, targets: Array) -> Array:
     return np.sum((targets - regressors @ _solution(regressors, targets)) ** 2, axis=0)
 
 
-def _largest_pole(u: Array, y: Array, lags: int) -> float:
+def _one_step_fit(u: Array, y: Array, lags: int) -> tuple[float, float]:
+    """Its largest pole and its RMS error."""
     past = np.column_stack([y[:, 1 : lags + 1], u[:, :, 1 : lags + 1].reshape(len(u), -1), np.ones(len(u))])
-    return float(np.abs(np.roots([1, *-_solution(past, y[:, 0])[:lags]])).max())
+    weights = _solution(past, y[:, 0])
+    return float(np.abs(np.roots([1, *-weights[:lags]])).max()), float(np.std(y[:, 0] - past @ weights))

@@ -14,6 +14,7 @@ from lmssn_train.analysis.calibration import calibrated
 from lmssn_train.analysis.settling import is_sound
 from lmssn_train.data.records import Record, Wanted
 from lmssn_train.data.training import LAST_FOLD, TrainingData
+from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.identify import diagnosis, held_out, inspection
 from lmssn_train.identify.adaptation.choice import adapt
 from lmssn_train.identify.job import Job, Outcome
@@ -22,7 +23,7 @@ from lmssn_train.identify.preparation import prepare
 from lmssn_train.identify.trainers import TRAINERS
 from lmssn_train.model.findings import Findings, Method
 from lmssn_train.model.fingerprints import fingerprints
-from lmssn_train.model.identified import Identified
+from lmssn_train.model.identified import Identified, Stage
 from lmssn_train.optimise.objective import Workers
 
 log = logging.getLogger("lmssn")
@@ -59,12 +60,19 @@ def identify(
     data = prepared.data.with_delays(outcome.delays)
     method, runs = _held_out_runs(outcome, data)
     scores = dict(held_out.scores(runs, data))
+    loops = diagnosis.harmful(loops, scores)
+    failures = tuple(diagnosis.failures(scores, loops, inputs, outputs))
+    unexplained = [i for i, score in scores.items() if not score.beats_chance]
+    if unexplained and isinstance(outcome.stage.dynamics, Lmssn):
+        outcome = _with_means(outcome, unexplained, data)
+        method, runs = _held_out_runs(outcome, data)
+        scores = dict(held_out.scores(runs, data))
     findings = Findings(
         held_out_errors={outputs[i]: score.error for i, score in scores.items()},
         method=method,
         earlier_weights=bool(outcome.unseen) and not data.validation,
         doubtful=tuple(name for i, name in enumerate(outputs) if i not in scores or scores[i].is_doubtful),
-        failures=tuple(diagnosis.failures(scores, loops, inputs, outputs)),
+        failures=failures,
         sound=is_sound(outcome.stage, data.some_inputs()),
         importance={inputs[i]: share for i, share in outcome.importance.items()},
     )
@@ -92,6 +100,20 @@ def _documented(model: Identified, job: Job, records: Sequence[Record], validati
         "stopped": job.stopped,
     }
     return replace(model, provenance=provenance | model.provenance)
+
+
+def _with_means(outcome: Outcome, outputs: Sequence[int], data: TrainingData) -> Outcome:
+    """What an LMSSN matched by chance would only add error on new data, so it gives the mean of those outputs."""
+
+    def quiet(stage: Stage) -> Stage:
+        assert isinstance(stage.dynamics, Lmssn)
+        return replace(stage, dynamics=stage.dynamics.with_zero_outputs(outputs))
+
+    stage = quiet(outcome.base if len(outputs) == outcome.stage.dynamics.n_outputs else outcome.stage)
+    squares = sum(np.sum(held_out.free_run_errors(stage, record) ** 2) for record in data.records)
+    error = float(np.sqrt(squares / sum(np.sum(record.weights**2) for record in data.records)))
+    unseen = {fold: quiet(each) for fold, each in outcome.unseen.items()}
+    return replace(outcome, stage=replace(stage, training_error=error), unseen=unseen)
 
 
 def _held_out_runs(outcome: Outcome, data: TrainingData) -> tuple[Method, list[held_out.Run]]:
