@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.tools.onnx_model_utils import make_dim_param_fixed
 
 import environments
@@ -24,12 +25,63 @@ JUDGE = "arm-none-eabi-gcc"
 BUILDS = [("cortex-m4f", "float32"), ("cortex-m4f", "int16"), ("cortex-m0plus", "int16")]
 
 
-def emx_source(model, work):
-    """From standard operators with constants folded, and with none of the guards that lmssn's own code has."""
+def elementary_graph(model):
     program = free_run_program(model.dynamics)
     graph = step_model(replace(program, states=program.states[:1]).pruned(), "peer")
     del graph.graph.output[2]
     make_dim_param_fixed(graph.graph, "batch", 1)
+    return graph
+
+
+def layer_graph(model):
+    """A recurrent network from ONNX's own LSTM and GRU nodes, as PyTorch would export it."""
+    nodes, constants, following = [], [], []
+
+    def constant(values, dtype="f4"):
+        constants.append(numpy_helper.from_array(np.array(values, dtype), f"c{len(constants)}"))
+        return constants[-1].name
+
+    def node(op, *inputs, outputs=1, **attributes):
+        names = [f"t{len(nodes)}_{i}" for i in range(outputs)]
+        nodes.append(helper.make_node(op, inputs, names, **attributes))
+        return names if outputs > 1 else names[0]
+
+    def shaped(value, *shape):
+        return node("Reshape", value, constant(shape, "i8"))
+
+    x, start = "u", 0
+    for layer in model.dynamics.layers:
+        n, first = layer.units, layer.maps[0]
+        if layer.kind == "dense":
+            x = node("Gemm", x, constant(first[:, :-1]), constant(first[:, -1]), transB=1)
+            x = node("Tanh", x) if layer.activation == "tanh" else x
+            continue
+        ends = ([constant([i], "i8") for i in (at, at + n, 1)] for at in range(start, start + layer.order, n))
+        states = [shaped(node("Slice", "state", *each), 1, 1, n) for each in ends]
+        start += layer.order
+        gates, columns = np.split(first, len(first) // n), layer.n_inputs
+        if layer.kind == "lstm":  # ONNX has input, output, forget, cell
+            rows = np.vstack([gates[0], gates[2], gates[1], layer.maps[1]])
+            recurrent_offsets, attributes = np.zeros(4 * n), {}
+        else:  # and keep, reset, proposal
+            proposal, recall = layer.maps[1:]
+            rows = np.vstack([gates[1], gates[0], np.hstack([proposal[:, :-1], recall[:, :-1], proposal[:, -1:]])])
+            recurrent_offsets, attributes = np.append(np.zeros(2 * n), recall[:, -1]), {"linear_before_reset": 1}
+        weights = rows[:, :columns], rows[:, columns:-1], np.append(rows[:, -1], recurrent_offsets)
+        inputs = shaped(x, 1, 1, columns), *(constant([each]) for each in weights), "", *states
+        results = node(layer.kind.upper(), *inputs, outputs=1 + len(states), hidden_size=n, **attributes)
+        parts = [shaped(each, 1, n) for each in results[1:]]
+        x = parts[0]
+        following += parts
+    nodes += [helper.make_node("Identity", [x], ["y"]), helper.make_node("Concat", following, ["next_state"], axis=1)]
+    sizes = {"u": len(model.inputs), "state": model.order, "y": len(model.outputs), "next_state": model.order}
+    tensors = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, size]) for name, size in sizes.items()]
+    graph = helper.make_graph(nodes, "peer", tensors[:2], tensors[2:], constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def emx_source(graph, work):
+    """With constants folded, and with none of the guards that lmssn's own code has."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath, options.log_severity_level = str(work / "peer.onnx"), 3
@@ -62,7 +114,53 @@ def peer_cost(source, model, target):
         core.call("peer", *addresses)
         np.testing.assert_allclose(np.frombuffer(core.read(addresses[2], 4), "f4"), y[:1], atol=1e-3)
         worst = max(worst, core.instructions)
-    return f"{worst:,} ({core.flash:,} B)"
+    return worst, core.flash
+
+
+def peer_cells(model, target, work):
+    """Each peer in the best of its forms."""
+    graphs = [elementary_graph(model)] + ([layer_graph(model)] if model.dynamics.family == "recurrent" else [])
+    costs = [min(peer_cost(emx_source(graph, work), model, target) for graph in graphs)]
+    if getattr(model.dynamics, "partition", None) == "lolimot":
+        costs.append(peer_cost(textbook_source(model, work), model, target))
+    return [f"{worst:,} ({flash:,} B)" for worst, flash in costs]
+
+
+def own_cost(model, target, folder, **options):
+    manifest = lmssn.export(model, out=folder, **options)
+    result = lmssn.verify(folder, target=target, cc=JUDGE, steps=300)
+    if not result.passed:
+        raise SystemExit(f"the export does not verify: {result.checks}")
+    return max(manifest.error.values()), result.cost
+
+
+def print_costs(models, work):
+    print("| Model | Core, format | Instructions | Flash | RAM + stack | Error | emx-onnx-cgen | Textbook C |")
+    print("|---" * 8 + "|")
+    for name, model in models.items():
+        for target, dtype in BUILDS:
+            error, cost = own_cost(model, target, work / "export", dtype=dtype)
+            peers = [] if (target, dtype) == ("cortex-m4f", "int16") else peer_cells(model, target, work)
+            own = f"{cost.worst_instructions:,} | {cost.flash:,} | {cost.ram + cost.stack} | {100 * error:.2g} %"
+            others = " | ".join([*peers, "", ""][:2])
+            print(f"| {name} ({model.parameters:,}) | {target}, {dtype} | {own} | {others} |", flush=True)
+
+
+def print_refinements(models, work):
+    """What it costs on the Cortex-M4F when int16 misses its tolerance at first."""
+    shares = 0.8, 0.6, 0.4
+    print("\n| Model |", " | ".join(f"Tolerance at {share} of the plain error" for share in shares), "|")
+    print("|---" * (1 + len(shares)) + "|")
+    for name, model in models.items():
+        error, plain = own_cost(model, "cortex-m4f", work / "export", dtype="int16", tolerance=1)
+        cells = []
+        for share in shares:
+            try:
+                _, cost = own_cost(model, "cortex-m4f", work / "export", dtype="int16", tolerance=share * error)
+                cells.append(f"{cost.worst_instructions / plain.worst_instructions:.2f} times")
+            except lmssn.CheckError:
+                cells.append("out of reach")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def main():
@@ -77,26 +175,8 @@ def main():
         "GRU 35": random_network("gru", [35]),
     } | {path.stem: lmssn.load(path) for path in arguments.models}
 
-    print("| Model | Core, format | Instructions | Flash | RAM + stack | Error | emx-onnx-cgen | Textbook C |")
-    print("|---" * 8 + "|")
-    for name, model in models.items():
-        for target, dtype in BUILDS:
-            error = max(lmssn.export(model, out=work / "export", dtype=dtype).error.values())
-            result = lmssn.verify(work / "export", target=target, cc=JUDGE)
-            if not result.passed:
-                raise SystemExit(f"{name} does not verify: {result.checks}")
-            writers = [emx_source] + [textbook_source] * ("Gaussians" in name)
-            in_float = (target, dtype) != ("cortex-m4f", "int16")
-            peers = [peer_cost(write(model, work), model, target) for write in writers if in_float]
-            cost, label = result.cost, f"{name} ({model.parameters:,})"
-            cells = (
-                label,
-                f"{target}, {dtype}",
-                f"{cost.worst_instructions:,}",
-                f"{cost.flash:,}",
-                cost.ram + cost.stack,
-            )
-            print("|", " | ".join(map(str, [*cells, f"{100 * error:.2g} %", *[*peers, "", ""][:2]])), "|", flush=True)
+    print_costs(models, work)
+    print_refinements(models, work)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ typedef char lmssn_needs_arithmetic_shift[((-3 >> 1) == -2) ? 1 : -1];
 #endif
 #if defined(__arm__) && defined(__ARM_FEATURE_SIMD32)
 #define LMSSN_ARM_DSP
-#elif defined(__thumb__) && !defined(__thumb2__) && !defined(__ARM_BIG_ENDIAN) && (__ARM_ARCH >= 6) && !defined(__clang__)
+#elif (defined(__ARM_ARCH_6M__) || defined(__ARM_ARCH_8M_BASE__)) && !defined(__ARM_BIG_ENDIAN) && !defined(__clang__)
 #define LMSSN_ARM_THUMB1 /* not for Clang, which has too few registers left for this assembly */
 #endif
 #else
@@ -183,7 +183,11 @@ typedef lmssn_int16_t lmssn_operand_t;
 LMSSN_INLINE lmssn_int32_t lmssn_add_products(
     lmssn_int32_t offset, const lmssn_int16_t weights[], const lmssn_operand_t x[], lmssn_int32_t count)
 {
+#ifdef LMSSN_ARM_THUMB1
+    register lmssn_int32_t sum __asm__("r12") = offset; /* the low registers are all taken */
+#else
     lmssn_int32_t sum = offset;
+#endif
 #if defined(LMSSN_ARM_DSP)
     LMSSN_UNROLL_FULLY
     for (lmssn_int32_t i = 0; i < ((count - 1) / 8); i++) {
@@ -208,13 +212,20 @@ LMSSN_INLINE lmssn_int32_t lmssn_add_products(
     }
 #elif defined(LMSSN_ARM_THUMB1)
     LMSSN_UNROLL_FULLY
-    for (lmssn_int32_t i = 0; i < (count / 4); i++) {
+    for (lmssn_int32_t i = 0; i < (count / 6); i++) { /* each word of two weights is split by SXTH and ASRS */
+        __asm__(".syntax unified\n ldmia %1!, {r0-r2}\n"
+                "ldmia %2!, {r3}\n sxth r4, r0\n muls r3, r4\n add %0, r3\n"
+                "ldmia %2!, {r3, r4}\n asrs r0, r0, #16\n muls r3, r0\n add %0, r3\n sxth r0, r1\n muls r4, r0\n add %0, r4\n"
+                "ldmia %2!, {r0, r3, r4}\n asrs r1, r1, #16\n muls r0, r1\n add %0, r0\n"
+                "sxth r1, r2\n muls r3, r1\n add %0, r3\n asrs r2, r2, #16\n muls r4, r2\n add %0, r4"
+                : "+r"(sum), "+l"(weights), "+l"(x) : : "r0", "r1", "r2", "r3", "r4", "cc", "memory");
+    }
+    if ((count % 6) == 4) {
         __asm__(".syntax unified\n ldmia %1!, {r0, r1}\n"
                 "ldmia %2!, {r2, r3}\n sxth r4, r0\n muls r2, r4\n asrs r0, r0, #16\n muls r3, r0\n add %0, r2\n add %0, r3\n"
                 "ldmia %2!, {r2, r3}\n sxth r4, r1\n muls r2, r4\n asrs r1, r1, #16\n muls r3, r1\n add %0, r2\n add %0, r3"
                 : "+r"(sum), "+l"(weights), "+l"(x) : : "r0", "r1", "r2", "r3", "r4", "cc", "memory");
-    }
-    if ((count % 4) == 2) {
+    } else if ((count % 6) == 2) {
         __asm__(".syntax unified\n ldr r0, [%1]\n"
                 "ldmia %2!, {r2, r3}\n sxth r4, r0\n muls r2, r4\n asrs r0, r0, #16\n muls r3, r0\n add %0, r2\n add %0, r3"
                 : "+r"(sum), "+l"(weights), "+l"(x) : : "r0", "r2", "r3", "r4", "cc", "memory");
@@ -232,7 +243,11 @@ LMSSN_INLINE lmssn_int32_t lmssn_add_products(
 LMSSN_INLINE lmssn_int32_t lmssn_sum_of_squares(
     const lmssn_int16_t weights[], const lmssn_int32_t offsets[], const lmssn_operand_t x[], lmssn_int32_t count)
 {
+#ifdef LMSSN_ARM_THUMB1
+    register lmssn_int32_t sum __asm__("r12") = 0; /* the low registers are all taken */
+#else
     lmssn_int32_t sum = 0;
+#endif
 #if defined(LMSSN_ARM_THUMB1)
     LMSSN_UNROLL_FULLY
     for (lmssn_int32_t i = 0; i < (count / 2); i++) {
