@@ -50,11 +50,12 @@ def installation(info: ModelInfo) -> Iterator[str]:
 
 
 def training(info: ModelInfo) -> Iterator[str]:
-    """What the fit measured."""
+    """What the fit or the import measured."""
     if info.training_error is not None:
         held_out = "" if info.validation_error is None else f", {info.validation_error:.4g} on held-out data"
         yield f"NRMSE: {info.training_error:.4g} in training{held_out}"
     yield from _adaptation(info)
+    yield from _import(info)
     findings = info.findings
     if findings is None:
         return
@@ -147,6 +148,18 @@ def _adaptation(info: ModelInfo) -> Iterator[str]:
         errors = [f"{quantity(found[key][signal.name], signal.unit)} {stages[key]}" for key in known]
         if errors:
             yield f"RMSE of {signal.name} on held-out new data: {', '.join(errors)}"
+
+
+def _import(info: ModelInfo) -> Iterator[str]:
+    found = info.provenance.get("imported")
+    if not isinstance(found, dict):
+        return
+    if proof := found.get("proof"):
+        yield f"Within {proof['difference']:.2g} of ONNX Runtime at {proof['samples']:,} samples."
+    if rounding := found.get("quantisation"):
+        yield f"Quantised; its rounding, which is left out, makes a difference of up to {rounding:.2g}."
+    for name, error in (found.get("nrmse") or {}).items():
+        yield f"NRMSE against the measured {name}: {error:.3g}"
 
 
 def _figures(evaluation: Evaluation, output: str) -> dict[str, str | None]:
