@@ -1,10 +1,8 @@
 """What a model keeps about the records that it comes from."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -48,8 +46,3 @@ def input_statistics(standardised: Sequence[Array]) -> InputStatistics:
     samples = sum(map(len, standardised))
     jumps = np.sum([np.sum(np.diff(u, axis=0) ** 2, axis=0) for u in standardised], axis=0) / samples
     return InputStatistics(np.sum([u.T @ u for u in standardised], axis=0) / samples, 1 - jumps / 2)
-
-
-def fingerprint(record: Record) -> dict[str, object]:
-    digest = hashlib.sha256(np.hstack([record.inputs, record.outputs]).tobytes()).hexdigest()[:16]
-    return {"file": Path(record.label).name, "samples": len(record), "sha256": digest}
