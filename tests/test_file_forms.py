@@ -94,9 +94,10 @@ TEXTS = {
         f"header rows: {' '.join(order)}": lines("Trip,[code],7", "", *(HEADER_ROWS[row] for row in order), *ROWS)
         for order in permutations(HEADER_ROWS)
     },
+    "blank lines around the units": lines("time,speed,nox", "", "s,rpm,ppm", "", *ROWS),
     "units above the names": lines("s,rpm,ppm", "time,speed,nox", *ROWS),
     "a ruler under the names": lines(HEADER, "-----,-----,-----", *ROWS),
-    "marker lines": lines(HEADER, *ROWS[:9], "MARK 001 - manual", *ROWS[9:20], "Lap 2,,", *ROWS[20:]),
+    "marker lines": lines(HEADER, *ROWS[:9], "MARK 001 - manual", *ROWS[9:20], "Lap 2,,", "1.95,Trigger", *ROWS[20:]),
     "header repeated": lines(HEADER, *ROWS[:9], HEADER, *ROWS[9:]),
     "a repeated row": lines(HEADER, *ROWS[:9], *ROWS[8:]),
     "labview": lines(

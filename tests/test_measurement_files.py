@@ -35,6 +35,13 @@ def test_a_code_that_maps_to_a_text_is_missing(tmp_path, table, count):
 
 
 @pytest.mark.parametrize("version", ["3.30", "4.10"])
+def test_a_code_beyond_values_without_a_scale_is_missing(tmp_path, version):
+    signal = Signal(RAW, TIME, name="nox", unit="ppm", conversion={"val_0": 499, "text_0": "heating"})
+    frame = lmssn.read(write_mdf(tmp_path / "run.mf4", [signal], version=version))
+    np.testing.assert_array_equal(frame["nox"], np.where(RAW == 499, np.nan, RAW))
+
+
+@pytest.mark.parametrize("version", ["3.30", "4.10"])
 def test_the_named_positions_of_a_switch_stay_numbers(tmp_path, version):
     texts = {"val_0": 0, "text_0": "off", "val_1": 1, "text_1": "on", "val_2": 3, "text_2": "not available"}
     raw = np.tile(np.array([0, 1, 1, 3], "u1"), 50)

@@ -111,6 +111,20 @@ def test_a_logger_that_slows_down_at_rest_gives_one_record(caplog):
     assert len(caplog.records) == 1
 
 
+def test_dropouts_are_not_taken_for_logging_on_change(fitted):
+    data = heater(1500, seed=2)
+    lost = data.index % 200 >= 100
+    assert ((fitted.simulate(data.assign(**{FLOW: data[FLOW].mask(lost)})).status & INVALID > 0) == lost).all()
+    ramps = np.cumsum(~lost * 0.001) + data[FLOW][0]
+    assert not (fitted.simulate(data.assign(**{FLOW: np.where(lost, np.nan, ramps.round(3))})).status & INVALID).any()
+
+
+def test_the_rows_of_a_timed_loop_are_its_steps(fitted):
+    data = heater(1000, seed=2)
+    drifting = data.assign(**{TIME: np.cumsum(np.random.default_rng(0).normal(0.1, 0.005, 1000))})
+    assert fitted.evaluate(drifting).rmse == fitted.evaluate(data).rmse
+
+
 def test_a_gap_is_held_and_never_bridged(fitted):
     data = heater(300, seed=2).assign(**{POWER: lambda data: data[POWER] + np.arange(300) / 1000})
     data.loc[[40, 41, 42, *range(100, 130)], POWER] = np.nan

@@ -60,7 +60,7 @@ class Layout:
         if not fitting:
             damaged = [line for line, cells in above if line not in comments and self._is_damaged(cells)]
             return Header(min([*damaged, sample[start][0]]))
-        block = _last_block(fitting, above)
+        block = self._last_block(fitting, above)
         unit_row = self._unit_row(block, above)
         named = [row for row in block if unit_row is None or row[0] != unit_row[0]] or block
         # Of equally good rows, a logger that writes units puts the names first; otherwise the first is a title.
@@ -124,7 +124,7 @@ class Layout:
     def _unit_share(self, cells: Cells) -> float:
         """0 for a row that is not one of units."""
         texts = [str(cell) for cell in cells if is_filled(cell) and str(cell).strip() not in ("1", "1.0")]
-        if not texts or any(map(is_number, texts)):
+        if not texts or any(map(is_number, texts)) or clock_names.names_the_time(Column.parse(texts[0])):
             return 0
         share = sum(map(units.looks_like_unit, texts)) / len(texts)
         return share if share >= 0.5 else 0
@@ -136,20 +136,26 @@ class Layout:
         near = [row for row in near if row[0] >= block[0][0] or self._unit_share(row[1]) > 0.5]
         if near:
             return max(reversed(near), key=lambda row: self._unit_share(row[1]))
+        for row in block:  # unknown units, but for that of the time
+            is_under_time = any(clock_names.names_the_time(Column.parse(str(cells[0]))) for _, cells in block)
+            if is_under_time and units.seconds_per(units.unbracketed(str(row[1][0]))):
+                return row
         keyed = [(line, ["", *cells[1:]]) for line, cells in above if _UNIT_KEY.fullmatch(str(cells[0]))]
         return next((row for row in keyed if len(row[1]) >= self.width and row[0] != block[-1][0]), None)
 
-
-def _last_block(fitting: Sequence[Row], above: Sequence[Row]) -> list[Row]:
-    """The last fitting rows that no blank line parts, nor more than one other row."""
-    lines = {line for line, _ in above}
-    block = [fitting[-1]]
-    for row in reversed(fitting[:-1]):
-        between = range(row[0] + 1, block[0][0])
-        if len(between) > 1 or not lines.issuperset(between):
-            break
-        block.insert(0, row)
-    return block
+    def _last_block(self, fitting: Sequence[Row], above: Sequence[Row]) -> list[Row]:
+        """The last fitting rows that no blank line parts, nor more than one other row. Units alone are no header."""
+        lines = {line for line, _ in above}
+        block = [fitting[-1]]
+        for row in reversed(fitting[:-1]):
+            between = range(row[0] + 1, block[0][0])
+            has_names = any(
+                self._unit_share(cells) < 1 or any(Column.parse(str(cell)).unit for cell in cells) for _, cells in block
+            )
+            if has_names and (len(between) > 1 or not lines.issuperset(between)):
+                break
+            block.insert(0, row)
+        return block
 
 
 def _uncommented(cells: Cells) -> Cells:

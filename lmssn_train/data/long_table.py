@@ -36,8 +36,10 @@ def unstacked(table: Table) -> Source:
     numbers = [i for i in range(len(headings)) if table.is_numeric(i) and i not in table.clocks]
     values = [i for i, heading in enumerate(headings) if _VALUE.fullmatch(heading)] or numbers
     names = [i for i in named or taking_turns if i not in values]
-    is_plain = (named and _VALUE.fullmatch(headings[values[0]])) if values else False
-    if len(values) != 1 or not names or not (is_plain or (names[0] in taking_turns and len(numbers) == 1)):
+    if len(values) != 1 or not names:
+        return table
+    signs = bool(named), bool(_VALUE.fullmatch(headings[values[0]])), names[0] in taking_turns and len(numbers) == 1
+    if sum(signs) < 2:
         return table
     return Long(table, names[0], values[0], next(iter(units), None))
 

@@ -55,10 +55,15 @@ def physical(raw: Array, conversion: Any, *, has_unit: bool) -> tuple[Array, Arr
         elif entry.target is not None:
             values[covered], says_invalid[covered] = physical(raw[covered], entry.target, has_unit=has_unit)
     has_scale = any(hasattr(target, "convert") for target in (default, *(entry.target for entry in entries)))
-    if isinstance(default, bytes) and not _formula(default) and (has_scale or _NO_VALUE.fullmatch(default)):
-        says_invalid |= remaining
-    is_switch = is_text.all() and not (has_unit and has_scale)
-    is_switch = is_switch or (not has_unit and len(np.unique(raw)) <= _STATES)
+    if isinstance(default, bytes) and not _formula(default) and (has_scale or default.strip(b"\0")):
+        is_text |= remaining
+        says_invalid |= remaining & bool(_NO_VALUE.fullmatch(default))
+    is_switch = not has_unit and len(np.unique(raw)) <= _STATES
+    if has_scale:
+        is_switch = is_switch or (is_text.all() and not has_unit)
+    elif not is_switch:  # a table of texts alone marks codes only if they lie beyond the other values
+        numbers, named = raw[~is_text], raw[is_text]
+        is_switch = not len(numbers) or ((named > numbers.min()) & (named < numbers.max())).any()
     return values, says_invalid if is_switch else says_invalid | is_text
 
 

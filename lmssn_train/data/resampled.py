@@ -130,11 +130,13 @@ class Resampled:
     def _note_rates(self, signals: Sequence[Signal]) -> None:
         def is_as_it_was(signal: Signal) -> bool:
             series = signal.series
-            is_held = signal.wanted.role is Role.INPUT and not series.fills_its_rows and series.period > 1.5 * self._dt
+            has_empty_cells = signal.wanted.role is Role.INPUT and not series.fills_its_rows
             if series.channel.time is self.grid.time:
-                return not is_held
-            same_length = len(series.time) == len(self.grid.time)
-            return same_length and np.allclose(series.time, self.grid.time, rtol=0, atol=self.grid.rounding)
+                return not has_empty_cells or len(series.dropouts(self._spans)) > 0 or not len(series.time)
+            if len(series.time) != len(self.grid.time):
+                return False
+            some = slice(None, None, len(series.time) // 1000 + 1)
+            return np.allclose(series.time[some], self.grid.time[some], rtol=0, atol=self.grid.rounding)
 
         def rate(series: Series) -> str:
             return f"every {series.period:.4g} s" if series.is_periodic(self._spans) else "at irregular times"

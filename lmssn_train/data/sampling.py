@@ -81,12 +81,21 @@ def _instants(inputs: Sequence[Series], pace: Clock | None, start: float, end: f
     first_row = min((rows[0] for each in inputs if len(rows := within(each.row_clock.time))), default=start)
     firsts = [samples[0] for each in inputs if len(samples := within(each.time))] or [first_row]
     anchor = max(first for first in firsts if first < min(firsts) + step - rounding)
-    if pace is not None and (settled := without_jitter(within(pace.time), step)) is not None:
+    calls = within(pace.time) if pace else np.array([])
+    if (settled := without_jitter(calls, step)) is not None:
         anchor = settled[0]
         end = max(end, settled[-1])
+    elif _is_timed_loop(calls, step) and end - calls[-1] < step:
+        return calls
     before = np.floor((anchor - first_row + rounding) / step)
     after = np.floor((end - anchor + rounding) / step)
     return anchor + step * np.arange(-before, after + 1)
+
+
+def _is_timed_loop(time: Array, step: float) -> bool:
+    """Its rows come a step apart, give or take, but the errors add up, so that they keep to no raster."""
+    steps = np.diff(time) / step - 1
+    return len(steps) > 0 and np.abs(steps).max() < 0.3 and abs(steps.mean()) < 0.005
 
 
 def averaged(calls: Array, count: int, defaults: Array) -> Array:

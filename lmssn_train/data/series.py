@@ -13,6 +13,7 @@ from lmssn_train.data.timing import Clock, without_jitter
 
 NONE = -1  # in place of a sample's index
 _SWITCH_LEVELS = 16
+_MANY_PAUSES = 5
 _EARLY = 0.05  # steps by which a raster of measurements may run ahead of the grid and still belong to it
 
 
@@ -81,21 +82,27 @@ class Series:
         return float(f"{self.row_clock.period * self._row_spacing:.12g}")
 
     def is_periodic(self, spans: Array) -> bool:
-        """Otherwise it is logged on change, and its silence is no fault. `spans` are those of the recording."""
-        clock = self.clock
-        if not clock.steady or len(self.time) <= 4:
+        """Otherwise its silence is no fault. `spans` are those of the recording."""
+        return self.clock.steady and len(self.time) > 4 and not self._is_logged_on_change(spans)
+
+    def _is_logged_on_change(self, spans: Array) -> bool:
+        """It never repeats a value, and it is a switch, or it often pauses and goes on from where it was."""
+        values = self.channel.values[self.rows][:-1]  # a logger may repeat the last one when it stops
+        if len(np.unique(values[:1000])) <= min(_SWITCH_LEVELS, len(values) / 2):
+            return bool(np.diff(values).all())
+        pauses = self.clock.pauses[self.clock.pauses < len(values) - 1]
+        starts = spans[:, 0]
+        own = pauses[
+            starts.searchsorted(self.time[pauses], "right") == starts.searchsorted(self.time[pauses + 1], "right")
+        ]
+        if len(own) < _MANY_PAUSES:
             return False
-        before, after = self.time[clock.pauses], self.time[clock.pauses + 1]
-        own = spans[:, 0].searchsorted(before, "right") == spans[:, 0].searchsorted(after, "right")
-        if own.sum() >= 5 and (after - before)[own].sum() > 0.25 * np.ptp(spans, axis=1).sum():
-            return False
-        values = self.channel.values[self.rows][:-1]
-        is_switch = len(np.unique(values[:1000])) <= min(_SWITCH_LEVELS, len(values) / 2)
-        return not (is_switch and np.diff(values).all())
+        changes = np.abs(np.diff(values))
+        return bool(changes.all() and np.median(changes[own]) <= np.quantile(changes, 0.75))
 
     def dropouts(self, spans: Array) -> Array:
         """The times of the rows that it leaves empty, though it fills nearly every row."""
-        if self.fills_its_rows or self._row_spacing > 1 or not self.is_periodic(spans):
+        if self.fills_its_rows or self._row_spacing > 1 or self._is_logged_on_change(spans):
             return np.array([])
         empty = np.setdiff1d(self.row_clock.time, self.time, assume_unique=True)
         if not len(empty):
@@ -121,27 +128,30 @@ class Series:
         With `early`, such a silence counts from when the next sample was due.
         """
         latest = self.latest(grid)
-        if not self.is_periodic(spans):
-            return latest
-        age = self._age(grid, latest)
-        last = len(self.time) - 1
-        silence = np.diff(self.time, append=spans[-1, 1])
-        silent_after = np.append(self.clock.pauses, last)
-        silent_after = silent_after[silence[silent_after] > timeout]
-        overdue = np.isin(latest, silent_after) & (age >= max(self.period, grid.step) - grid.rounding)
-        if not early:
-            longest_step = np.delete(silence[:-1], self.clock.pauses).max()
-            overdue &= np.where(latest == last, age >= longest_step - grid.rounding, age > timeout + grid.rounding)
+        absent = self._overdue(grid, latest, spans[-1, 1], timeout, early) if self.is_periodic(spans) else latest < 0
         if not through_dropouts and len(dropouts := self.dropouts(spans)):
             last_dropout = np.append(-np.inf, dropouts)[dropouts.searchsorted(grid.time + grid.rounding, "right")]
-            overdue |= (last_dropout > self.time[latest]) & (self.fresh(grid) == NONE)
-        return np.where(overdue, NONE, latest)
+            absent |= (last_dropout > self.time[latest]) & (self.fresh(grid) == NONE)
+        return np.where(absent, NONE, latest)
+
+    def _overdue(self, grid: Grid, latest: Array, end: float, timeout: float, early: bool) -> Array:
+        last = len(self.time) - 1
+        silence = np.diff(self.time, append=end)
+        silent_after = np.append(self.clock.pauses, last)
+        in_silence = np.isin(latest, silent_after[silence[silent_after] > timeout])
+        age = self._age(grid, latest) + grid.rounding
+        if early:
+            return in_silence & (age >= max(self.period, grid.step))
+        longest_step = np.delete(silence[:-1], self.clock.pauses).max(initial=grid.step)
+        return in_silence & np.where(latest == last, age >= longest_step, age > timeout + 2 * grid.rounding)
 
     def _age(self, grid: Grid, latest: Array) -> Array:
         return grid.time - np.append(self.time, -np.inf)[latest]
 
     def taken(self, per_row: Array, samples: Array, otherwise: float = np.nan) -> Array:
         """Look up one of the arrays of indices above."""
+        if len(samples) == len(self.time) and samples[0] == 0 and (samples[1:] > samples[:-1]).all():
+            return per_row[self.rows]
         found = per_row[self.rows][samples]
         found[samples == NONE] = otherwise
         return found

@@ -1,5 +1,6 @@
 """Rows of cells, from text or a spreadsheet."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -86,7 +87,8 @@ class Sheet(Table):
         """A line between the rows: a comment, a marker such as `MARK 001`, a ruler, or the header again."""
         if is_comment(cells):
             return True
-        if self.width < 2 or any(map(is_number, cells)):
+        is_stamped_marker = len(cells) == 2 < self.width and re.search(r"[^\W\d]{3}", str(cells[1]))
+        if self.width < 2 or any(map(is_number, cells[1:] if is_stamped_marker else cells)):
             return False
         texts = [cell for cell in cells if not is_missing(cell)]
         if not texts:

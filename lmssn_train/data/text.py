@@ -178,9 +178,13 @@ def _as_arrays(columns: list[pa.ChunkedArray], rows: int) -> list[Array]:
     block = np.empty((len(columns), rows))
 
     def converted(i: int) -> Array:
-        if columns[i].null_count or columns[i].type != pa.float64() or not rows:
+        if columns[i].type != pa.float64() or not rows:
             return columns[i].to_numpy()
-        return np.concatenate(list(map(np.from_dlpack, columns[i].chunks)), out=block[i])
+        chunks = [
+            each.to_numpy(zero_copy_only=False) if each.null_count else np.from_dlpack(each)
+            for each in columns[i].chunks
+        ]
+        return np.concatenate(chunks, out=block[i])
 
     return side_by_side(converted, range(len(columns)))
 
