@@ -37,12 +37,12 @@ class FromLinear:
 
     def __call__(self, job: Job) -> Outcome:
         log.info("fitting linear models")
-        starts = LinearFits.of_linear_models(job, job.options.order)
-        order, choices = starts.scan()
+        fits = LinearFits.of_linear_models(job, job.options.order)
+        order, choices = fits.scan()
         delays = choices[0] if job.data.samples >= SHORT_DATA else job.given_delays
         if job.options.order is None and self.probes_order:
-            order = _nonlinear_order(job, starts, order, delays)
-        base, linear = _linear_models(starts, order, delays)
+            order = _nonlinear_order(job, fits, order, delays)
+        base, linear = _linear_models(fits, order, delays)
         models = self.untrained(linear, job.options)
         models[0].check_weights()
         data = job.divided.with_delays(delays)
@@ -57,27 +57,27 @@ class FromLinear:
         return Outcome(stage, base, delays, unseen=unseen)
 
 
-def _linear_models(starts: LinearFits, order: int, delays: Delays) -> tuple[Stage, LinearApproximation]:
+def _linear_models(fits: LinearFits, order: int, delays: Delays) -> tuple[Stage, LinearApproximation]:
     """The one to fall back on, and the one to start from."""
-    best = starts.linear(order, delays)
-    base = starts.base(best, delays)
+    best = fits.linear(order, delays)
+    base = fits.base(best, delays)
     assert isinstance(base.dynamics, Lmssn)
     matrix = (best.unrefined or best).matrix
-    inputs = starts.data.with_delays(delays).some_inputs()
+    inputs = fits.data.with_delays(delays).some_inputs()
     states = simulator_of(base.dynamics.with_matrix(matrix)).simulate(inputs, np.zeros(order))[0]
     change = matrix[:order] - np.eye(order, matrix.shape[1])
-    return base, LinearApproximation(change, matrix[order:], inputs, states, max(map(len, starts.data.records)))
+    return base, LinearApproximation(change, matrix[order:], inputs, states, max(map(len, fits.data.records)))
 
 
-def _nonlinear_order(job: Job, starts: LinearFits, order: int, delays: Delays) -> int:
+def _nonlinear_order(job: Job, fits: LinearFits, order: int, delays: Delays) -> int:
     """A state that only acts nonlinearly, as on a gain, escapes the linear models. A small network shows its worth."""
-    data = starts.data.with_delays(delays).thinned(_SAMPLES)
+    data = fits.data.with_delays(delays).thinned(_SAMPLES)
     options = FitOptions(model="ssnn", hidden=(8,), seed=job.options.seed)
     deadline = job.began + 0.25 * (job.options.time_limit or np.inf)
     lowest = np.inf
     tried = order
-    while tried <= order + 2 and starts.allows(tried) and monotonic() < deadline:
-        probe = Refinement(job, data, first_weights.ssnn(_linear_models(starts, tried, delays)[1], options)[0])
+    while tried <= order + 2 and fits.allows(tried) and monotonic() < deadline:
+        probe = Refinement(job, data, first_weights.ssnn(_linear_models(fits, tried, delays)[1], options)[0])
         probe.run(_RACE_ROUNDS)
         log.info("trying order %d: error %.4g", tried, probe.error)
         if probe.error < _CLEARLY * lowest:

@@ -18,7 +18,7 @@ from lmssn_train.identify.lmssn.growth import Growth
 from lmssn_train.identify.lmssn.trainer import Trainer
 from lmssn_train.identify.refinement import first_states
 from lmssn_train.model.identified import Identified, Stage
-from lmssn_train.model.signals import standardised, trained_box
+from lmssn_train.model.signals import bounds, standardised, trained_box
 from lmssn_train.optimise.estimate import Estimate, Prior
 from lmssn_train.optimise.levenberg_marquardt import levenberg_marquardt
 from lmssn_train.optimise.noise import Noise
@@ -36,6 +36,7 @@ _ITERATIONS = 4
 _MOST_PARAMETERS, _HIGHEST_ORDER = 600, 64  # of a network, that are trained
 _REHEARSED, _REHEARSAL_WORTH = 3000, 300  # generated samples, and the measured ones that they count for
 _PULSE_PERIOD, _PULSE_LENGTHS = 60, (5, 40)  # samples
+_BORNE = 0.9  # the share of the outputs that the pulses must leave within their limits
 _HUBER = 2.0  # times the median size of the errors
 
 
@@ -189,10 +190,11 @@ def _rehearsal(parent: Identified, stage: Stage, like: Section) -> Section:
     for start in range(0, _REHEARSED, _PULSE_PERIOD):
         column = random.integers(len(parent.inputs))
         pulsed[start : start + random.integers(*_PULSE_LENGTHS), column] = random.choice(ends[:, column])
-    low, high = _with_room(parent.stage).dynamics.limits
+    low, high = standardised(bounds(parent.outputs), parent.outputs)
     for height in (1, 0.5, 0.25, 0):
         inputs = typical + height * (pulsed - typical)
-        states, outputs = simulator_of(stage.dynamics).simulate(inputs, stage.initial_state.astype(float))
-        if ((low <= states) & (states <= high)).all():
+        outputs = simulator_of(stage.dynamics).simulate(inputs, stage.initial_state.astype(float))[1]
+        plausible = (low <= outputs) & (outputs <= high)
+        if plausible.mean() > _BORNE:
             break
-    return replace(Section.of(inputs, outputs, _REHEARSAL_WORTH / _REHEARSED), lag=like.lag)
+    return replace(Section.of(inputs, outputs, plausible * _REHEARSAL_WORTH / _REHEARSED), lag=like.lag)
