@@ -25,6 +25,7 @@ log = logging.getLogger("lmssn")
 
 _RACE_ROUNDS = 3
 _SAMPLES = 20_000  # of the order probe
+_SAMPLES_PER_STATE = 20  # in a record; with fewer, its initial state hides errors and only the probe can add states
 _CLEARLY = 0.9  # a higher order has to lower the error of the probe by this factor
 
 
@@ -40,8 +41,10 @@ class FromLinear:
         fits = LinearFits.of_linear_models(job, job.options.order)
         order, choices = fits.scan()
         delays = choices[0] if job.data.samples >= SHORT_DATA else job.given_delays
-        if job.options.order is None and self.probes_order:
-            order = _nonlinear_order(job, fits, order, delays)
+        if job.options.order is None:
+            trusted = max(1, job.data.samples // len(job.data.records) // _SAMPLES_PER_STATE)
+            if self.probes_order or order > trusted:
+                order = _nonlinear_order(job, fits, min(order, trusted), delays)
         base, linear = _linear_models(fits, order, delays)
         models = self.untrained(linear, job.options)
         models[0].check_weights()

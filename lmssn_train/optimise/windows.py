@@ -1,6 +1,7 @@
 """Windows of the records, for training on mini-batches. None crosses from one record to the next."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Windows(NamedTuple):
     def overlapping(cls, records: Sequence[Section], history: int, length: int) -> "Windows":
         """One at each row that has a measured past of `history` samples, and `length` samples ahead."""
         first = rows_with_a_past(records, history, length)
-        return cls._of(records, first, first, first + length)
+        return cls._of([replace(each, outputs=gapless(each)) for each in records], first, first, first + length)
 
     @classmethod
     def consecutive(cls, records: Sequence[Section], length: int, burn_in: int) -> "Windows":
@@ -43,7 +44,7 @@ class Windows(NamedTuple):
     @classmethod
     def _of(cls, records: Sequence[Section], first: Array, first_scored: Array, end: Array) -> "Windows":
         inputs = np.concatenate([record.inputs for record in records], dtype=np.float32)
-        outputs = np.concatenate([gapless(record) for record in records], dtype=np.float32)
+        outputs = np.concatenate([record.outputs for record in records], dtype=np.float32)
         weights = np.concatenate([record.weights for record in records], dtype=np.float32)
         return cls(inputs, outputs, weights, records[0].lag, first, first_scored, end)
 
