@@ -10,6 +10,7 @@ import lmssn
 from firmware import failures
 from lmssn import InputError
 from lmssn_train.model.storage import model_hash
+from plants import heater
 from random_models import random_lmssn, random_network
 
 STORED = Path(__file__).parent / "stored/v1"
@@ -135,6 +136,15 @@ def test_an_lmssn_grows_only_when_asked():
     kept, grown = (lmssn.fit(drive, resume=parent, **options) for options in ({}, {"max_splits": 3}))
     assert kept.parameters == parent.parameters < grown.parameters
     assert rmse(grown, test) < rmse(kept, test) / 2
+
+
+def test_the_error_bound_widens_with_the_error():
+    columns = {"inputs": "power,flow", "outputs": "temperature"}
+    parent = lmssn.fit(heater(3000, seed=1), **columns, model="pnlss", order=2, delays={}, effort="quick")
+    child = lmssn.fit(heater(1000, seed=2, noise=0.5), resume=parent)
+    test = heater(2000, seed=3, noise=0.5)
+    before, after = (model.evaluate(test, warmup=50, uncertainty=True).coverage for model in (parent, child))
+    assert before["temperature"] < 0.6 and 0.8 < after["temperature"] < 0.97
 
 
 def test_the_time_limit_leaves_a_gain_and_an_offset(parent):

@@ -241,3 +241,27 @@ def test_the_order_counts_a_state_that_only_moves_a_gain():
     y = lag(u, 0.5) * (1 + 0.8 * lag(v, 0.95)) + random.normal(0, 0.005, 6000)
     model = lmssn.fit((np.column_stack([u, v]), y), model="ssnn", delays={})
     assert model.order > 1 and model.stage.validation_error < 0.05
+
+
+@pytest.mark.parametrize(
+    "options", [{"model": "narx", "order": 1, "max_splits": 3}, {"model": "gru", "order": 30, "steps": 400}], ids=str
+)
+def test_training_sees_through_an_analyser(options):
+    """The network is too large for Levenberg-Marquardt, so Adam alone has to do that."""
+    u = steps(4000, random := np.random.default_rng(0))
+    y = np.tanh(2 * lag(u, 0.5))
+    recorded = lag(y, np.exp(-0.1)) + random.normal(0, 0.003, len(u))
+    model = lmssn.fit((u[:3000], recorded[:3000]), dt=0.1, analyser={"y1": (0.1, 1.0)}, effort="quick", **options)
+    assert np.std((model.simulate(u[:, None]).outputs[:, 0] - y)[3000:]) < 0.2 * np.std(recorded - y)
+
+
+@pytest.mark.parametrize(
+    ("options", "most"), [({"model": "pnlss"}, 0.02), ({"model": "gru", "order": 4}, 0.06)], ids=str
+)
+def test_the_initial_states_of_many_short_records_do_not_stand_in_for_the_dynamics(options, most):
+    u = steps(8000, random := np.random.default_rng(0), hold=5)
+    y = lag(u + 0.3 * u**2, 0.85)
+    noisy = y + random.normal(0, 0.005, len(y))
+    records = [(u[start : start + 20], noisy[start : start + 20]) for start in range(0, 6000, 75)]
+    model = lmssn.fit(records, effort="quick", **options)
+    assert model.evaluate((u[6000:], y[6000:]), warmup=50).nrmse["y1"] < most

@@ -1,17 +1,15 @@
 """From where a model's states were in training to where they saturate, and where they are flagged."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_train.families import Dynamics
-from lmssn_train.families.recurrent import Layer, Recurrent
 from lmssn_train.families.weighted import UNBOUNDED
 from lmssn_train.model.identified import Stage
 
-NO_BOUND = 1e9
+NO_BOUND = 1e9  # the limit of a state whose size is unknown
 _MARGIN = 0.5
 _TOLERANCE = 0.1  # of the many states of a network, one is always near the end of its range
 _LEAST_SPAN = 0.1  # of a state of usual size, which is 1
@@ -39,7 +37,3 @@ def staged(
     limits, state_range = state_ranges(reached, dynamics.limits)
     limits = np.where(np.abs(dynamics.limits) < UNBOUNDED, dynamics.limits, limits)
     return Stage(replace(dynamics, limits=limits), initial_state, state_range, *errors)
-
-
-def unbounded(layers: Sequence[Layer]) -> Recurrent:
-    return Recurrent.of(layers, NO_BOUND)

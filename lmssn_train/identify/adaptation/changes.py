@@ -132,7 +132,7 @@ def _recalibrated(change: Change, records: Sequence[Section]) -> Change:
     for record, (_, y) in zip(records, change.runs(records), strict=True):
         measured = record.errors(np.zeros(1))  # like the other two, it is weighted and as an analyser shows it
         columns.append([measured, measured - record.errors(y), measured - record.errors(np.ones(1))])
-    by_output = np.concatenate(columns, axis=1).transpose(2, 0, 1)
+    by_output: Array = np.concatenate(columns, axis=1).transpose(2, 0, 1)
     gain, offset = np.transpose([_line(*each) for each in by_output])
     return Change("gain and offset", change.stage, gain, offset)
 

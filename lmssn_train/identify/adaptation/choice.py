@@ -18,7 +18,7 @@ from lmssn_train.identify.held_out import Run
 from lmssn_train.identify.job import Job
 from lmssn_train.identify.preparation import Prepared
 from lmssn_train.model.findings import Findings
-from lmssn_train.model.identified import Identified, Stage
+from lmssn_train.model.identified import ErrorBound, Identified, Stage
 from lmssn_train.model.ranges import state_ranges
 from lmssn_train.model.signals import Signal
 from lmssn_train.model.storage import model_hash
@@ -102,7 +102,7 @@ def adapt(job: Job, parent: Identified, prepared: Prepared) -> Identified:
         prepared.identified(stage, delays, 0.0, parent.unused),
         outputs=tuple(map(_recalibrated, parent.outputs, prepared.outputs, change.gain, change.offset)),
         base=parent.base,
-        bound=parent.bound,
+        bound=_bound(parent, errors),
         findings=findings,
         provenance=provenance,
     )
@@ -171,6 +171,15 @@ def _ranged(change: Change, parent: Stage, records: Sequence[Section]) -> Stage:
     inherited = parent.state_range + np.outer([-1, 1], np.max(shifts, axis=0))  # new weights move the states a little
     dynamics = replace(stage.dynamics, limits=_hull(np.vstack([limits, parent.dynamics.limits])))
     return replace(stage, dynamics=dynamics, state_range=_hull(np.vstack([state_range, inherited])))
+
+
+def _bound(parent: Identified, errors: dict[str, float]) -> ErrorBound | None:
+    """The parent's, which knows more of the region than a drive does. It widens as far as the held-out errors grew."""
+    if parent.bound is None or parent.findings is None:
+        return parent.bound
+    earlier = parent.findings.held_out_errors
+    factors = [max(1, errors.get(each.name, 0) / (earlier.get(each.name) or np.inf)) for each in parent.outputs]
+    return replace(parent.bound, floor=parent.bound.floor * factors, widest=parent.bound.widest * factors)
 
 
 def _hull(points: Array) -> Array:
