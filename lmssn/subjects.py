@@ -46,10 +46,6 @@ class Subject(ABC):
         """To find its outputs at rest. `usual` are inputs that occur in use."""
 
     @abstractmethod
-    def notes(self, warmup: int) -> list[str]:
-        """What a reader of its scores has to know."""
-
-    @abstractmethod
     def _read(self, reading: Reading, *, outputs: bool, extra: Sequence[str]) -> list[Record]: ...
 
     @property
@@ -59,6 +55,10 @@ class Subject(ABC):
     @property
     def mode(self) -> str:
         return "prediction" if self.sensor else "free run"
+
+    def notes(self, warmup: int) -> list[str]:
+        """What a reader of its scores has to know."""
+        return [f"{name} is scored as its analyser would have recorded it." for name in self.analysers]
 
     def records(self, reading: Reading, *, scored: bool, extra: Sequence[str] = ()) -> list[Record]:
         """Invalid inputs stay in them, as a control unit would get them."""
@@ -123,9 +123,6 @@ class Trained(Subject):
     def bench(self, usual: Array) -> Bench:
         return self._bench(settling_steps(self.model), usual, np.zeros(len(self.outputs)))
 
-    def notes(self, warmup: int) -> list[str]:
-        return []
-
     def _read(self, reading: Reading, *, outputs: bool, extra: Sequence[str]) -> list[Record]:
         return reading.records(self.model, outputs=outputs, extra=extra, sensors=self.sensor)
 
@@ -166,7 +163,9 @@ class Shipped(Subject):
         return self._bench(self.export.program.settling_steps, usual, lsb)
 
     def notes(self, warmup: int) -> list[str]:
-        notes = [f"The export runs with the calibration values of {self.dcm.name}."] if self.dcm else []
+        notes = super().notes(warmup)
+        if self.dcm:
+            notes.append(f"The export runs with the calibration values of {self.dcm.name}.")
         if warmup:
             name = self.manifest.name
             means = [f"{name}_initialise"] if 0 < self.manifest.history <= warmup else []

@@ -154,6 +154,7 @@ def _import(info: ModelInfo) -> Iterator[str]:
     found = info.provenance.get("imported")
     if not isinstance(found, dict):
         return
+    yield f"Imported from {found.get('file')}, whose hash is {found.get('sha256')}."
     if proof := found.get("proof"):
         yield f"Within {proof['difference']:.2g} of ONNX Runtime at {proof['samples']:,} samples."
     if rounding := found.get("quantisation"):

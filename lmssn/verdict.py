@@ -14,6 +14,7 @@ from lmssn_codegen.export.blame import SETTINGS_TOLERANCE
 from lmssn_codegen.verification.verifier import Verification
 from lmssn_train.analysis.requirements import percent, quantity
 from lmssn_train.analysis.settling import Settling
+from lmssn_train.model.fingerprints import lineage
 
 Level = Literal["good", "caution", "bad"]
 _WORST_FIRST = ("bad", "caution", "good")
@@ -90,6 +91,8 @@ def _unchecked(facts: Facts) -> Iterator[str]:
         yield f"Tolerance band, bias, range, trends and integrals of {', '.join(unspecified)}: --require states them."
     if not facts.info.ranges_known:
         yield "Extrapolation: no trained range is known. Import the network with data."
+    if facts.evaluation and any("imported" in each for each in lineage(facts.info.provenance)):
+        yield "Whether the network was trained on this data before it was imported."
     if not facts.verifications:
         yield "The code that ships: --export scores and verifies it."
     if facts.evaluation and facts.evaluation.mode == "prediction":
@@ -99,9 +102,9 @@ def _unchecked(facts: Facts) -> Iterator[str]:
 def _accuracy(evaluation: Evaluation) -> Iterator[Finding]:
     for outcome in evaluation.requirements:
         yield Finding("good" if outcome.passed else "bad", f"{outcome}.")
-    specified = {outcome.output for outcome in evaluation.requirements}
     for name, share in evaluation.nrmse.items():
-        if name in specified:
+        required = {outcome.requirement for outcome in evaluation.requirements if outcome.output == name}
+        if required & {"rmse", "band"}:
             continue
         rmse = quantity(evaluation.rmse[name], evaluation.units[name])
         text = f"In a {evaluation.mode}, the RMS error of {name} is {rmse}"
@@ -109,16 +112,17 @@ def _accuracy(evaluation: Evaluation) -> Iterator[Finding]:
             yield Finding("caution", f"{text}, but the measurement is constant, so that says little.")
         else:
             text += f", which is {percent(share)} of the measurement's standard deviation."
-            yield Finding(_graded(share, _GOOD), text)
+            yield Finding(_graded(share, _GOOD, may_fail=not required), text)
     for name, share in (evaluation.coverage or {}).items():
         text = f"The 90 % bound of {name} holds {percent(share)} of the errors."
         yield Finding("good" if share >= _COVERED else "caution", text)
 
 
-def _graded(error: float, good: float) -> Level:
+def _graded(error: float, good: float, *, may_fail: bool) -> Level:
+    """Where an output has requirements, only those fail it."""
     if error <= good:
         return "good"
-    return "caution" if error <= _POOR else "bad"
+    return "bad" if may_fail and error > _POOR else "caution"
 
 
 def _flags(evaluation: Evaluation, info: ModelInfo) -> Iterator[Finding]:
@@ -166,9 +170,7 @@ def _differences(facts: Facts) -> Iterator[Finding]:
     if facts.refusal:
         yield Finding("bad", f"The export failed: {facts.refusal}.")
     for name, share in facts.differences.items():
-        level = _graded(share, SETTINGS_TOLERANCE)
-        if level == "bad" and name in facts.specified:
-            level = "caution"
+        level = _graded(share, SETTINGS_TOLERANCE, may_fail=name not in facts.specified)
         size = percent(float(f"{share:.2g}"))
         yield Finding(level, f"At rest, the export's {name} is off the model's by {size} of its standard deviation.")
 

@@ -134,6 +134,9 @@ def test_any_part_of_seen_data_is_recognised():
     assert sum(seen_samples(child, records(joined)).values()) == pytest.approx(300, abs=40)
     assert seen_samples(child, records(other)) == {}  # the same inputs, measured again
 
+    inputs_alone = [replace(record, outputs=record.outputs[:, :0]) for record in records(seen)]
+    assert seen_samples({"ranges": fingerprints(inputs_alone)}, records(seen[5000:9000]))
+
     first_version = {"training": [{"file": "a", "samples": 20_000, "sha256": record_hash(records(seen)[0])}]}
     assert seen_samples(first_version, records(seen)) == {"a": 20_000}
 

@@ -3,7 +3,7 @@
 A measured output is read as a sequence of events, each a rounded value and the number of samples that it lasted. A mark
 is the hash of 16 events in a row, and one is kept at even steps through each record. Other data is hashed at every
 position, so a part is found wherever it was cut out or joined in, if it is longer than one step and one window.
-Inputs play no part: a test cycle that is driven again gives new data.
+Inputs are marked only in a record without outputs: a test cycle that is driven again gives new data.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ _VARIETY = 8  # different ones among them; a ramp or a flickering last digit occ
 _MARKS = 2048  # about the most that one list of records gets
 _LEVELS = 8192  # per standard deviation; coarse enough for a file that was saved again with fewer digits
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_CODED = ("marked", "resolutions", "marks")
 _ROLES = ("training", "validation", "ranges")
 
 
@@ -35,18 +37,20 @@ def fingerprints(records: Sequence[Record]) -> list[Fingerprint]:
     """One for each record. Together they stay under about 30 kB and one line for each record."""
     if not records:
         return []
-    outputs = range(records[0].outputs.shape[1])
-    resolutions = [_resolution(np.concatenate([record.outputs[:, i] for record in records])) for i in outputs]
+    side = "outputs" if records[0].outputs.shape[1] else "inputs"
+    tables = [getattr(record, side) for record in records]
+    resolutions = [_resolution(np.concatenate([table[:, i] for table in tables])) for i in range(tables[0].shape[1])]
     step = max(_WINDOW, len(resolutions) * sum(map(len, records)) // _MARKS)
     return [
         {
             "file": Path(record.label).name,
             "samples": len(record),
             "sha256": record_hash(record),
+            "marked": side,
             "resolutions": resolutions,
-            "marks": _marks(record, resolutions, step),
+            "marks": _marks(table, resolutions, step),
         }
-        for record in records
+        for record, table in zip(records, tables, strict=True)
     ]
 
 
@@ -58,16 +62,17 @@ def record_hash(record: Record) -> str:
 def seen_samples(provenance: Mapping[str, Any], records: Sequence[Record]) -> dict[str, int]:
     """About how many samples of `records` a model or its ancestors saw, by the name of the record they came from."""
     hashes = [record_hash(record) for record in records]
-    windows: dict[tuple[float, ...], Array] = {}
+
+    @cache
+    def windows(side: str, *resolutions: float) -> Array:
+        return _all_windows([getattr(record, side) for record in records], resolutions)
+
     seen: dict[str, int] = {}
     for known in (each for fit in lineage(provenance) for role in _ROLES for each in fit.get(role, ())):
         share = float(known.get("sha256") in hashes)
         if not share and known.get("marks"):
-            resolutions = tuple(known["resolutions"])
-            if resolutions not in windows:
-                windows[resolutions] = _all_windows(records, resolutions)
             marks = np.frombuffer(base64.b64decode(known["marks"]), "<u8")
-            share = _share_among(marks, windows[resolutions])
+            share = _share_among(marks, windows(known.get("marked", "outputs"), *known["resolutions"]))
         if share:
             seen[known["file"]] = max(seen.get(known["file"], 1), round(share * known["samples"]))
     return seen
@@ -77,7 +82,7 @@ def without_marks(provenance: Mapping[str, Any]) -> dict[str, Any]:
     """A provenance as people read it."""
     shown = dict(provenance)
     for role in set(_ROLES) & set(shown):
-        shown[role] = [{key: each[key] for key in each if key not in ("marks", "resolutions")} for each in shown[role]]
+        shown[role] = [{key: each[key] for key in each if key not in _CODED} for each in shown[role]]
     if shown.get("parent"):
         shown["parent"] = without_marks(shown["parent"])
     return shown
@@ -119,10 +124,10 @@ def _mixed(words: Array) -> Array:
     return words ^ (words >> np.uint64(29))
 
 
-def _marks(record: Record, resolutions: Sequence[float], step: int) -> str:
+def _marks(table: Array, resolutions: Sequence[float], step: int) -> str:
     """The hash of the first window that starts in each `step` samples, as text."""
     marks = [np.empty(0, np.uint64)]
-    for values, resolution in zip(record.outputs.T, resolutions, strict=True):
+    for values, resolution in zip(table.T, resolutions, strict=True):
         levels, durations = _events(values, resolution)
         hashes = _window_hashes(levels, durations)
         starts = np.flatnonzero(np.isfinite(values))[np.cumsum(durations) - durations]
@@ -136,12 +141,12 @@ def _is_varied(levels: Array, durations: Array) -> bool:
     return len(set(zip(np.diff(levels).tolist(), durations[1:].tolist(), strict=True))) >= _VARIETY
 
 
-def _all_windows(records: Sequence[Record], resolutions: Sequence[float]) -> Array:
+def _all_windows(tables: Sequence[Array], resolutions: Sequence[float]) -> Array:
     """Sorted."""
     hashes = [
         _window_hashes(*_events(values, resolution))
-        for record in records
-        for values, resolution in zip(record.outputs.T, resolutions, strict=False)
+        for table in tables
+        for values, resolution in zip(table.T, resolutions, strict=False)
     ]
     return np.sort(np.concatenate(hashes))
 
