@@ -22,7 +22,7 @@ from lmssn_train.running.uncertainty import n_features
 _COVERAGE = 0.9
 _FEWEST = 20  # held-out samples of each output
 _MOST = 50_000  # samples to fit on
-_PRIOR = 100  # samples' worth of belief that a feature has no effect
+_PRIOR = 500  # samples' worth of belief that a feature has no effect
 _LONG_RECORD = 500  # measured samples
 _FLOOR = 0.5  # of the mean error: what no feature explains away, such as the offset of a new day
 _NEWTON_STEPS = 20

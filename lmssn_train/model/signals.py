@@ -68,10 +68,6 @@ class Signal:
         largest = (self.mean - self.trained[0]) * (self.trained[1] - self.mean)
         return 0.9 * largest < self.scale**2 < 1.001 * largest
 
-    @property
-    def label(self) -> str:
-        return f"{self.name} [{self.unit}]" if self.unit else self.name
-
 
 def tame(values: Array, known: tuple[float, ...] = ()) -> Array:
     """Without missing values, and without a handful of wild ones.
