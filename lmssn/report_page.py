@@ -150,10 +150,10 @@ def _integral_table(comparisons: Sequence[Comparison], output: str, integral: In
             total = measured.sum()
             excess = simulated - measured
             relative = percent(excess.sum() / total) if total else None
-            sums = quantity(total, unit), quantity(simulated.sum(), unit)
-            errors = quantity(np.sqrt(np.mean(excess**2)), unit), quantity(excess[np.abs(excess).argmax()], unit)
+            sums = quantity(total, ""), quantity(simulated.sum(), "")
+            errors = quantity(np.sqrt(np.mean(excess**2)), ""), quantity(excess[np.abs(excess).argmax()], "")
             rows.append([comparison.name, len(measured), *sums, relative, *errors])
-    return Table(["", "windows", "measured", "estimated", "error", f"RMSE per {span}", "worst"], rows)
+    return Table([f"in {unit}", "windows", "measured", "estimated", "error", f"RMSE per {span}", "worst"], rows)
 
 
 def _behaviour(model: Model, subject: Subject, comparisons: Sequence[Comparison]) -> Iterator[Section]:
