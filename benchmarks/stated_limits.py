@@ -55,7 +55,7 @@ def fit(inputs=1, outputs=1, samples=3000, **options):
 
 def fields(side):
     frames = np.random.default_rng(0).normal(size=(500, side, 4))
-    return lmssn.fields.fit((np.sin(np.arange(500.0) ** 1.5)[:, None], frames), steps=1)
+    return lmssn.fields.fit((np.sin(np.arange(500.0) ** 1.5)[:, None], frames), steps=1, effort="quick", order=1)
 
 
 def model_file(folder, size):
@@ -89,7 +89,8 @@ WITHIN = {
     "text file": lambda folder: long_text(folder, limits.TEXT_FILE_BYTES),
     "columns": lambda folder: wide_text(folder, limits.COLUMNS),
     "values": lambda folder: many_values(folder, limits.VALUES),
-    "inputs and outputs": lambda _: fit(limits.INPUTS, limits.OUTPUTS, 1500, model="linear", order=1),
+    "inputs": lambda _: fit(inputs=limits.INPUTS, model="linear", order=1),
+    "outputs": lambda _: fit(outputs=limits.OUTPUTS, model="linear", order=1),
     "dead time": lambda _: fit(model="linear", order=1, delays={"u1": limits.DELAY}),
     "order": lambda _: fit(model="linear", order=limits.ORDER),
     "parameters": lambda _: fit(order=1, max_parameters=limits.PARAMETERS, max_splits=1),

@@ -11,12 +11,15 @@ OUTPUTS = 32
 ORDER = 32
 DELAY = 1_000
 PARAMETERS = 5_000  # of local models or polynomials
-UNITS, LAYERS, NETWORK_PARAMETERS = 256, 8, 200_000  # of a neural network
+UNITS = 256  # in a layer of a neural network
+LAYERS = 8
+NETWORK_PARAMETERS = 200_000
 HISTORY = 1_000  # past samples that an encoder or a regressor holds
 FRAME_SIDE = 1_024
 DEGREE = 9
 SUBSTEPS = 16
-DESIGNED_VALUES, LEVELS = 50_000_000, 50_000  # of a test signal; levels where a model chooses them
+DESIGNED_VALUES = 50_000_000  # of a test signal
+LEVELS = 50_000  # of a test signal, where a model chooses them
 
 
 def check(what: str, count: float, limit: int) -> None:

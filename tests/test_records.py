@@ -11,7 +11,6 @@ import pytest
 import lmssn
 import stated_limits
 from lmssn import InputError
-from lmssn_train import limits
 from lmssn_train.data import units
 from lmssn_train.data.datasets import training_records
 from lmssn_train.data.source import ReadOptions

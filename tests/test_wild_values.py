@@ -88,5 +88,5 @@ def test_a_valid_range_replaces_the_guess():
     assert np.flatnonzero(lmssn.read(data)["x"].isna()).tolist() == [5]
     assert np.flatnonzero(lmssn.read(data, valid={"x": (0, 600)})["x"].isna()).tolist() == [5, 6]
     assert lmssn.read(data, valid={"x": (None, None)})["x"].max() == 65535
-    with pytest.raises(lmssn.InputError, match="no column 'y'.*--valid"):
+    with pytest.raises(lmssn.InputError, match=r"no column 'y'.*--valid"):
         lmssn.read(data, valid={"y": (0, 1)})

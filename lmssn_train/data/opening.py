@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from lmssn_codegen.errors import InputError
-from lmssn_train.data.containers import Frame, Parquet, Workbook, numpy_file
-from lmssn_train.data.long_table import unstacked
-from lmssn_train.data.matlab import Matlab
-from lmssn_train.data.mdf import Mdf
+from lmssn_train.data.formats.containers import Frame, Parquet, Workbook, numpy_file
+from lmssn_train.data.formats.long_table import unstacked
+from lmssn_train.data.formats.matlab import Matlab
+from lmssn_train.data.formats.mdf import Mdf
+from lmssn_train.data.formats.structs import Arrays, variables
+from lmssn_train.data.formats.table import Table
+from lmssn_train.data.formats.tdms import Tdms
+from lmssn_train.data.formats.text import Text
 from lmssn_train.data.source import ReadOptions, Source
-from lmssn_train.data.structs import Arrays, variables
-from lmssn_train.data.table import Table
-from lmssn_train.data.tdms import Tdms
-from lmssn_train.data.text import Text
 
 _FORMATS: dict[str, Callable[[Path, ReadOptions], Source]] = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], Workbook),

@@ -11,7 +11,7 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.data import units
-from lmssn_train.data.mdf_conversions import physical, unit_of
+from lmssn_train.data.formats.mdf_conversions import physical, unit_of
 from lmssn_train.data.source import Channel, Column, ReadOptions, Source, fold
 
 _FRAGMENT_BYTES = 16 * 2**20

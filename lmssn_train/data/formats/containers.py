@@ -11,12 +11,12 @@ import pyarrow as pa
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.data.cells import is_number
-from lmssn_train.data.layout import Row
-from lmssn_train.data.sheet import Sheet
+from lmssn_train.data.formats.cells import is_number
+from lmssn_train.data.formats.layout import Row
+from lmssn_train.data.formats.sheet import Sheet
+from lmssn_train.data.formats.structs import Arrays, variables
+from lmssn_train.data.formats.table import HEAD_ROWS, Table
 from lmssn_train.data.source import Column, ReadOptions, fold
-from lmssn_train.data.structs import Arrays, variables
-from lmssn_train.data.table import HEAD_ROWS, Table
 
 
 class Workbook(Sheet):

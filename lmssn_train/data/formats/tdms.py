@@ -7,8 +7,8 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_train.data import units
+from lmssn_train.data.formats.structs import Arrays, Variable
 from lmssn_train.data.source import ReadOptions
-from lmssn_train.data.structs import Arrays, Variable
 
 
 class Tdms(Arrays):

@@ -10,11 +10,11 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.data.cells import decimal_mark, is_missing, is_number
-from lmssn_train.data.clock_names import stated_step
-from lmssn_train.data.layout import Cells, Header, Layout, Row, is_comment, is_filled
+from lmssn_train.data.formats.cells import decimal_mark, is_missing, is_number
+from lmssn_train.data.formats.clock_names import stated_step
+from lmssn_train.data.formats.layout import Cells, Header, Layout, Row, is_comment, is_filled
+from lmssn_train.data.formats.table import HEAD_ROWS, Table
 from lmssn_train.data.source import Column, ReadOptions
-from lmssn_train.data.table import HEAD_ROWS, Table
 
 _SAMPLE_CELLS = 100_000  # a wide table shows its layout in fewer rows,
 _FEWEST_ROWS = 8  # but not in fewer than these

@@ -63,7 +63,7 @@ def physical(raw: Array, conversion: Any, *, has_unit: bool) -> tuple[Array, Arr
         is_switch = is_switch or (is_text.all() and not has_unit)
     elif not is_switch:  # a table of texts alone marks codes only if they lie beyond the other values
         numbers, named = raw[~is_text], raw[is_text]
-        is_switch = not len(numbers) or ((named > numbers.min()) & (named < numbers.max())).any()
+        is_switch = not len(numbers) or any((named > numbers.min()) & (named < numbers.max()))
     return values, says_invalid if is_switch else says_invalid | is_text
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.data import clock_names, units
-from lmssn_train.data.cells import is_number, to_numbers, to_times
+from lmssn_train.data import units
+from lmssn_train.data.formats import clock_names
+from lmssn_train.data.formats.cells import is_number, to_numbers, to_times
 from lmssn_train.data.source import Channel, ReadOptions, Source, fold
 from lmssn_train.data.timing import Clock
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lmssn_train import limits
+from lmssn_train.data.formats.structs import Arrays, variables
 from lmssn_train.data.source import ReadOptions
-from lmssn_train.data.structs import Arrays, variables
 
 _PLAIN_CLASSES = ("", "double", "single", "logical", "char", "cell", "struct", "canonical empty")
 

@@ -19,11 +19,11 @@ from lmssn_codegen.arrays import Array
 from lmssn_codegen.cores import side_by_side
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.data.cells import MISSING, is_number
-from lmssn_train.data.layout import COMMENT, Row
-from lmssn_train.data.sheet import Sheet
+from lmssn_train.data.formats.cells import MISSING, is_number
+from lmssn_train.data.formats.layout import COMMENT, Row
+from lmssn_train.data.formats.sheet import Sheet
+from lmssn_train.data.formats.table import HEAD_ROWS
 from lmssn_train.data.source import ReadOptions
-from lmssn_train.data.table import HEAD_ROWS
 
 _DELIMITERS = "\t;|, "  # the earlier one wins a tie
 _HEAD = 2**18  # bytes that tell the encoding

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from lmssn_train.data import clock_names, units
-from lmssn_train.data.cells import is_missing, is_number
+from lmssn_train.data import units
+from lmssn_train.data.formats import clock_names
+from lmssn_train.data.formats.cells import is_missing, is_number
 from lmssn_train.data.source import Column
 
 Cells = Sequence[object]

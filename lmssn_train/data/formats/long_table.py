@@ -9,9 +9,9 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.data.cells import number, to_numbers
+from lmssn_train.data.formats.cells import number, to_numbers
+from lmssn_train.data.formats.table import Table
 from lmssn_train.data.source import Channel, Column, Source, fold
-from lmssn_train.data.table import Table
 
 _WIDEST = 12
 _NAME = re.compile(

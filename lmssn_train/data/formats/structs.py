@@ -9,9 +9,10 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
-from lmssn_train.data import clock_names, units
+from lmssn_train.data import units
+from lmssn_train.data.formats import clock_names
+from lmssn_train.data.formats.table import Table
 from lmssn_train.data.source import Column, ReadOptions
-from lmssn_train.data.table import Table
 
 # The fields of a struct that describes one signal.
 _SAMPLES = ("data", "values", "value", "samples")
