@@ -36,7 +36,7 @@ class Workbook(Sheet):
         self.survey(str(path), options)
 
     def all_rows(self) -> Iterator[Row]:
-        return enumerate(self._rows, 1)
+        return (Row(number, cells) for number, cells in enumerate(self._rows, 1))
 
 
 def _holds_numbers(rows: Sequence[Sequence[object]]) -> bool:

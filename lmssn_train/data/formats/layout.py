@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import NamedTuple
 
 from lmssn_train.data import units
 from lmssn_train.data.formats import clock_names
@@ -12,10 +13,14 @@ from lmssn_train.data.formats.cells import is_missing, is_number
 from lmssn_train.data.source import Column
 
 Cells = Sequence[object]
-Row = tuple[int, Cells]  # the line number, from 1, and the cells
 # A cell such as #DIV/0! is a spreadsheet's error and starts no comment.
 COMMENT = re.compile(r"\s*(?:#(?!N/A|NV|[A-Z/0]+[!?]|#+$)|%|//)+\s*")
 _UNIT_KEY = re.compile(r"(?i).*(?:unit|einheit).*")
+
+
+class Row(NamedTuple):
+    line: int  # from 1
+    cells: Cells
 
 
 def is_filled(cell: object) -> bool:
@@ -52,32 +57,45 @@ class Layout:
 
     def header(self, sample: Sequence[Row]) -> Header:
         start = self._start_of_data(sample)
-        above = [(line, _uncommented(cells)) for line, cells in sample[:start]]
-        comments = {line for line, cells in sample[:start] if is_comment(cells)}
-        fitting = [(line, cells) for line, cells in above if line not in comments and self._is_names(cells)]
-        if not fitting or all(self._unit_share(cells) for _, cells in fitting):
-            commented = [row for row in above if row[0] in comments and len(row[1]) == self.width]
-            fitting = sorted([*fitting, *(row for row in commented if self._is_names(row[1]))], key=lambda row: row[0])
-        if not fitting:
-            damaged = [line for line, cells in above if line not in comments and self._is_damaged(cells)]
-            return Header(min([*damaged, sample[start][0]]))
-        block = self._last_block(fitting, above)
-        unit_row = self._unit_row(block, above)
-        named = [row for row in block if unit_row is None or row[0] != unit_row[0]] or block
+        block = self._header_rows(sample[:start])
+        if not block:
+            damaged = [row.line for row in sample[:start] if self._is_damaged(row.cells)]
+            return Header(min([*damaged, sample[start].line]))
+        unit_row = self._unit_row(block, [_uncommented(row) for row in sample[:start]])
+        candidates = [row for row in block if row != unit_row]
         # Of equally good rows, a logger that writes units puts the names first; otherwise the first is a title.
-        names = max(named if unit_row else reversed(named), key=lambda row: self._merit_as_names(row[1]))
-        last = max(block[-1][0], unit_row[0] if unit_row else 0)
-        others = [cells for line, cells in named if line != names[0]]
-        return Header(last + 1, names[1], unit_row[1] if unit_row and unit_row[0] != names[0] else (), others)
+        names = max(candidates if unit_row else reversed(candidates), key=lambda row: self._merit_as_names(row.cells))
+        others = [row.cells for row in candidates if row != names]
+        if unit_row is None:
+            return Header(block[-1].line + 1, names.cells, (), others)
+        return Header(max(block[-1].line, unit_row.line) + 1, names.cells, unit_row.cells, others)
 
     def header_at(self, rows: Sequence[Row]) -> Header:
         """The first of these rows has the names. Further rows of text before the data belong to the header."""
-        below = [
-            row for row in rows[1 : self._start_of_data(rows)] if self._is_names(row[1]) or self._unit_share(row[1])
-        ]
-        unit_row = max(below, key=lambda row: self._unit_share(row[1]), default=None)
-        stated = unit_row[1] if unit_row and self._unit_share(unit_row[1]) else ()
-        return Header(max(line for line, _ in [rows[0], *below]) + 1, _uncommented(rows[0][1]), stated)
+        before_data = rows[1 : self._start_of_data(rows)]
+        below = [row for row in before_data if self._is_names(row.cells) or self._unit_share(row.cells)]
+        stated = [row.cells for row in below if self._unit_share(row.cells)]
+        last = below[-1] if below else rows[0]
+        return Header(last.line + 1, _uncommented(rows[0]).cells, max(stated, key=self._unit_share, default=()))
+
+    def _header_rows(self, above: Sequence[Row]) -> list[Row]:
+        """The last rows with a text for each column that no blank line parts, nor more than one other row.
+
+        Comments count only where nothing else has names.
+        """
+        fitting = [row for row in above if not is_comment(row.cells) and self._is_names(row.cells)]
+        if all(self._unit_share(row.cells) for row in fitting):
+            comments = [_uncommented(row) for row in above if is_comment(row.cells) and len(row.cells) == self.width]
+            fitting += [row for row in comments if self._is_names(row.cells)]
+        lines = {row.line for row in above}
+        block: list[Row] = []
+        for row in sorted(fitting, key=lambda row: row.line, reverse=True):
+            if not all(self._is_only_units(each.cells) for each in block):
+                between = range(row.line + 1, block[0].line)
+                if len(between) > 1 or not lines.issuperset(between):
+                    break
+            block.insert(0, row)
+        return block
 
     def _count(self, cells: Cells) -> tuple[int, int]:
         """The numbers and the texts in the columns that hold no text in the data."""
@@ -94,7 +112,7 @@ class Layout:
                 return False
             return numbers > texts and not self._unit_share(cells)
 
-        rows = [cells for _, cells in sample]
+        rows = [row.cells for row in sample]
         start = next((i for i, cells in enumerate(rows) if is_data(cells, clean=True)), len(rows) - 1)
         while start and is_data(rows[start - 1], clean=False):
             start -= 1
@@ -104,7 +122,7 @@ class Layout:
         return first_dashes if start - first_dashes > 1 else start  # a single row of dashes stands for units
 
     def _is_damaged(self, cells: Cells) -> bool:
-        return self._count(cells)[0] > 0 and len(cells) == self.width > 2
+        return not is_comment(cells) and self._count(cells)[0] > 0 and len(cells) == self.width > 2
 
     def _is_names(self, cells: Cells) -> bool:
         named = {i for i, cell in enumerate(cells) if re.search(r"[^\s=*_-]", str(cell)) and not is_number(cell)}
@@ -130,37 +148,30 @@ class Layout:
         share = sum(map(units.looks_like_unit, texts)) / len(texts)
         return share if share >= 0.5 else 0
 
+    def _is_only_units(self, cells: Cells) -> bool:
+        return self._unit_share(cells) == 1 and not any(Column.parse(str(cell)).unit for cell in cells)
+
     def _unit_row(self, block: Sequence[Row], above: Sequence[Row]) -> Row | None:
-        """Next to the names, or further up after a word that says so."""
-        near = [row for row in above if row[0] >= block[0][0] - 1 and len(row[1]) >= self.width - 1]
-        near = [row for row in near if self._unit_share(row[1]) and (len(block) > 1 or row[0] != block[0][0])]
-        near = [row for row in near if row[0] >= block[0][0] or self._unit_share(row[1]) > 0.5]
+        """Next to the names; or known by the unit of the time alone; or further up, after a word that says so."""
+        first = block[0].line
+        others = [row for row in above if [row] != block and len(row.cells) >= self.width - 1]
+        near = [row for row in others if row.line >= first and self._unit_share(row.cells)]
+        near += [row for row in others if row.line == first - 1 and self._unit_share(row.cells) > 0.5]
         if near:
-            return max(reversed(near), key=lambda row: self._unit_share(row[1]))
-        for row in block:  # unknown units, but for that of the time
-            is_under_time = any(clock_names.names_the_time(Column.parse(str(cells[0]))) for _, cells in block)
-            if is_under_time and units.seconds_per(units.unbracketed(str(row[1][0]))):
-                return row
-        keyed = [(line, ["", *cells[1:]]) for line, cells in above if _UNIT_KEY.fullmatch(str(cells[0]))]
-        return next((row for row in keyed if len(row[1]) >= self.width and row[0] != block[-1][0]), None)
-
-    def _last_block(self, fitting: Sequence[Row], above: Sequence[Row]) -> list[Row]:
-        """The last fitting rows that no blank line parts, nor more than one other row. Units alone are no header."""
-        lines = {line for line, _ in above}
-        block = [fitting[-1]]
-        for row in reversed(fitting[:-1]):
-            between = range(row[0] + 1, block[0][0])
-            has_names = any(
-                self._unit_share(cells) < 1 or any(Column.parse(str(cell)).unit for cell in cells) for _, cells in block
-            )
-            if has_names and (len(between) > 1 or not lines.issuperset(between)):
-                break
-            block.insert(0, row)
-        return block
+            return max(near, key=lambda row: (self._unit_share(row.cells), row.line))
+        first_cells = [str(row.cells[0]) for row in block]
+        if any(clock_names.names_the_time(Column.parse(cell)) for cell in first_cells):
+            for row, cell in zip(block, first_cells, strict=True):
+                if units.seconds_per(units.unbracketed(cell)):
+                    return row
+        for row in others:
+            if row not in block and _UNIT_KEY.fullmatch(str(row.cells[0])) and len(row.cells) >= self.width:
+                return Row(row.line, ["", *row.cells[1:]])
+        return None
 
 
-def _uncommented(cells: Cells) -> Cells:
-    """The cells of a header that is written as a comment, as in `# speed load`."""
-    if not is_comment(cells):
-        return cells
-    return [COMMENT.sub("", str(cells[0]), count=1), *cells[1:]]
+def _uncommented(row: Row) -> Row:
+    """A header may be written as a comment, as in `# speed load`."""
+    if not is_comment(row.cells):
+        return row
+    return Row(row.line, [COMMENT.sub("", str(row.cells[0]), count=1), *row.cells[1:]])

@@ -60,7 +60,7 @@ def physical(raw: Array, conversion: Any, *, has_unit: bool) -> tuple[Array, Arr
         says_invalid |= remaining & bool(_NO_VALUE.fullmatch(default))
     is_switch = not has_unit and len(np.unique(raw)) <= _STATES
     if has_scale:
-        is_switch = is_switch or (is_text.all() and not has_unit)
+        is_switch = is_switch or (bool(is_text.all()) and not has_unit)
     elif not is_switch:  # a table of texts alone marks codes only if they lie beyond the other values
         numbers, named = raw[~is_text], raw[is_text]
         is_switch = not len(numbers) or any((named > numbers.min()) & (named < numbers.max()))

@@ -27,7 +27,7 @@ class Sheet(Table):
     def all_rows(self) -> Iterator[Row]: ...
 
     def rows(self) -> Iterator[Row]:
-        return (row for row in self.all_rows() if any(map(is_filled, row[1])))
+        return (row for row in self.all_rows() if any(map(is_filled, row.cells)))
 
     def survey(self, label: str, options: ReadOptions) -> None:
         """Work out the layout from the first rows."""
@@ -44,7 +44,7 @@ class Sheet(Table):
         self.first_line = header.first_line
         self.has_header = bool(header.names)
         self._numeric = layout.numeric
-        self._head = [cells for line, cells in sample if line >= self.first_line and self._is_data(cells)]
+        self._head = [cells for line, cells in sample if line >= self.first_line and not self.is_remark(cells)]
         if not self._head:
             raise InputError(f"{label} holds no rows of numbers")
         self.first_line = next(line for line, cells in sample if cells is self._head[0])
@@ -60,10 +60,10 @@ class Sheet(Table):
         sample: list[Row] = []
         cells = 0
         for row in islice(self.rows(), HEAD_ROWS):
-            limits.check(f"columns in {self.label}", len(row[1]), limits.COLUMNS)
+            limits.check(f"columns in {self.label}", len(row.cells), limits.COLUMNS)
             sample.append(row)
-            cells += len(row[1])
-            if cells > max(_SAMPLE_CELLS, _FEWEST_ROWS * len(row[1])):
+            cells += len(row.cells)
+            if cells > max(_SAMPLE_CELLS, _FEWEST_ROWS * len(row.cells)):
                 break
         return sample
 
@@ -71,8 +71,8 @@ class Sheet(Table):
         chosen = self.options.header_line
         if chosen is None:
             return layout.header(sample)
-        rows = [row for row in sample if row[0] >= chosen]
-        if rows[0][0] != chosen:
+        rows = [row for row in sample if row.line >= chosen]
+        if rows[0].line != chosen:
             raise InputError(f"{self.label}: {self.line_word} {chosen} is empty, so it is no header")
         return layout.header_at(rows)
 
@@ -97,9 +97,6 @@ class Sheet(Table):
         is_ruler = not any(str(text).strip("-=_* ") for text in texts)
         return is_alone or is_ruler or len(cells) < self.width or cells in (self._header.names, self._header.units)
 
-    def _is_data(self, cells: Cells) -> bool:
-        return not self.is_remark(cells)
-
     def is_numeric(self, index: int) -> bool:
         return index in self._numeric
 
@@ -116,7 +113,7 @@ class Sheet(Table):
         return np.array([_cell(cells, index) for cells in self._head], object)
 
     def where(self, row: int) -> str:
-        lines = (line for line, cells in self.rows() if line >= self.first_line and self._is_data(cells))
+        lines = (line for line, cells in self.rows() if line >= self.first_line and not self.is_remark(cells))
         return f"{self.line_word} {next(islice(lines, row, None))}"
 
     def load(self, indices: Sequence[int]) -> list[Array]:

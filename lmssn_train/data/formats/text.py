@@ -82,7 +82,7 @@ class Text(Sheet):
         lines = (line.replace('"', "") if COMMENT.match(line) else line for line in self._lines())
         reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
         for cells in reader:
-            yield reader.line_num, cells
+            yield Row(reader.line_num, cells)
 
     def load(self, indices: Sequence[int]) -> list[Array]:
         """A regular table is parsed by Arrow. Anything else goes cell by cell, which also finds the line to blame."""
@@ -158,14 +158,17 @@ def _empty_rows(columns: list[pa.ChunkedArray]) -> Array | None:
 
 def _as_dates(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Those of ISO 8601. Any other spelling stays text, for the slower parser."""
-    for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")) if column.type == pa.string() else ():
-        with suppress(pa.ArrowException):
-            return column.cast(kind)
+    if column.type == pa.string():
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowException):
+                return column.cast(pa.timestamp("ns", zone))
     return column
 
 
 def _as_utf8(data: bytes | mmap) -> bytes | mmap:
-    head = data[: (data.rfind(b"\n", 0, _HEAD) + 1) // 2 * 2 or _HEAD] if len(data) > _HEAD else data[:]
+    head = data[:_HEAD]
+    if len(data) > _HEAD:  # cut at a line's end, and not within a character of UTF-16
+        head = head[: (head.rfind(b"\n") + 1) // 2 * 2 or _HEAD]
     guess = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     encoding = guess.encoding if guess else "utf_8"
     if encoding == "utf_8":
@@ -191,11 +194,9 @@ def _as_arrays(columns: list[pa.ChunkedArray], rows: int) -> list[Array]:
 
 def _score(lines: list[str], delimiter: str) -> tuple[int, bool]:
     """How many numbers a delimiter sets free, and whether it occurs at all."""
-    rows = list(
-        csv.reader(
-            map(_single_spaced, lines) if delimiter == " " else lines, delimiter=delimiter, skipinitialspace=True
-        )
-    )
+    if delimiter == " ":
+        lines = [_single_spaced(line) for line in lines]
+    rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     split = all(len(row) > 1 for row in rows)
     return sum(is_number(cell) and (split or " " not in cell.strip()) for row in rows for cell in row), split
 
