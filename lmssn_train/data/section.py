@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.data.error_filter import ErrorFilter, filtered
+from lmssn_train.data.error_filter import Disturbance, ErrorFilter, filtered
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,7 @@ class Section:
     outputs: Array
     weights: Array  # that multiply each error; 0 where nothing was measured
     lag: Array | None = None  # per output, the pole of an analyser that the errors pass through
-    drift: Array | None = None  # (2, outputs): the variance and the pole of a drift that training disregards
+    disturbance: Disturbance | None = None  # that training makes allowance for
 
     @classmethod
     def of(cls, inputs: Array, outputs: Array, sample_weights: Array | float = 1.0) -> "Section":
@@ -37,18 +37,18 @@ class Section:
 
     @property
     def error_filter(self) -> ErrorFilter | None:
-        if self.lag is None and self.drift is None:
+        if self.lag is None and self.disturbance is None:
             return None
         outputs = self.outputs.shape[1]
-        drift, pole = (np.zeros(outputs), np.ones(outputs)) if self.drift is None else self.drift
-        return ErrorFilter(np.zeros(outputs) if self.lag is None else self.lag, drift, pole)
+        lag = np.zeros(outputs) if self.lag is None else self.lag
+        return ErrorFilter(lag, self.disturbance or Disturbance.none(outputs))
 
     def errors(self, simulated: Array) -> Array:
         """Weighted, and as the analyser shows them."""
-        return (self if self.drift is None else replace(self, drift=None)).residuals(simulated)
+        return (self if self.disturbance is None else replace(self, disturbance=None)).residuals(simulated)
 
     def residuals(self, simulated: Array) -> Array:
-        """What training makes small: the `errors` without their drift."""
+        """What training makes small: the `errors` without their drift, and each output by its noise."""
         through = self.error_filter
         if through is None:
             return (self.outputs - simulated) * self.weights

@@ -26,7 +26,7 @@ class Scored(NamedTuple):
     @classmethod
     def of(cls, record: Section, outputs: Array) -> "Scored":
         errors = record.errors(outputs)
-        return cls(errors, errors if record.drift is None else record.residuals(outputs), record.weights)
+        return cls(errors, errors if record.disturbance is None else record.residuals(outputs), record.weights)
 
 
 class Errors(NamedTuple):

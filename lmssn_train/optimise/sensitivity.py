@@ -34,7 +34,7 @@ class Scoring(NamedTuple):
     @classmethod
     def of(cls, errors: Array, weights: Array, through: ErrorFilter | None, gains: Array | None) -> "Scoring":
         nothing = np.empty((0, 0), np.float32)
-        poles = np.array([through.lag, through.drift_pole], np.float32) if through else nothing
+        poles = np.array([through.lag, through.disturbance.drift_pole], np.float32) if through else nothing
         return cls(errors.astype(np.float32), weights.astype(np.float32), nothing if gains is None else gains, poles)
 
 

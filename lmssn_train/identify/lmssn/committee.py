@@ -69,15 +69,15 @@ class Committee:
         return [member.after(rounds) for member in self.members]
 
     def sound_sizes(self) -> list[Assessed]:
-        """For each member, the best size that passes the settling scan.
+        """For each member, the best size that passes the settling scan and has not gone astray.
 
         If those that fail are far better, the data itself oscillates or integrates, and the best of them is taken.
         """
-        scores = self._scores()
-        close = [rounds for rounds in self._ranked() if scores[rounds] <= _SOUNDNESS_PRICE * scores.min()]
+        ranked = self._ranked()
 
         def sound_size(member: Member) -> Assessed:
-            inputs, sizes = member.trainer.data.some_inputs(), [member.after(rounds) for rounds in close]
+            inputs, limit = member.trainer.data.some_inputs(), _SOUNDNESS_PRICE * min(map(member.score, member.sizes))
+            sizes = [size for size in map(member.after, ranked) if member.score(size) <= limit]
             return next((size for size in sizes if is_sound(size.stage, inputs)), sizes[0])
 
         return [sound_size(member) for member in self.members]

@@ -1,6 +1,7 @@
 """The members of a committee teach a student: what they agree on, it learns on far more inputs than were recorded."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,15 +27,18 @@ def lessons_of(
     random: np.random.Generator,
 ) -> list[Section]:
     """The teachers' outputs on made-up inputs. A sample counts for less where they disagree by more than they err."""
+    emphasis = records[0].disturbance.emphasis if records[0].disturbance else 1.0
+    errors = error / emphasis
     lessons = []
     for inputs in _varied_inputs(records, delays, samples, random):
         runs = [simulator_of(each.dynamics).simulate(inputs, each.initial_state.astype(float))[1] for each in teachers]
-        mean, variance = consensus(np.array(runs), error)
-        lessons.append(Section.of(inputs, mean, error**2 / (error**2 + variance)))
+        mean, variance = consensus(np.array(runs), errors)
+        lesson = Section.of(inputs, mean, errors**2 / (errors**2 + variance))
+        lessons.append(replace(lesson, weights=lesson.weights * emphasis))
     return lessons
 
 
-def consensus(runs: Array, error: float) -> tuple[Array, Array]:
+def consensus(runs: Array, error: Array | float) -> tuple[Array, Array]:
     """The mean and the variance over the first axis. A run that strays far from the others loses its say."""
     squares = (runs - np.median(runs, axis=0)) ** 2
     weights = 1 / (1 + squares / (_STRAY * (np.median(squares, axis=0) + error**2)))

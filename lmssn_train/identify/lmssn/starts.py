@@ -19,7 +19,6 @@ from lmssn_train.optimise.objective import Workers
 
 WORTHWHILE = 0.97  # another state or a longer dead time has to lower the error by this factor
 _HIGHEST_ORDER = 8  # that is tried unasked
-_ABSORBED = 8  # samples of each record whose errors one more initial state can hide
 _INTEGRATOR_MARGIN = 2.0
 _BASE_SAMPLES = 40_000
 
@@ -81,8 +80,9 @@ class LinearFits:
         return [delays for delays in choices if delays in kept]
 
     def _error(self, order: int, delays: Delays) -> float:
-        absorbed = _ABSORBED * order * len(self.data.records) / self.data.samples
-        return float(self.linear(order, delays, thorough=False).error * np.exp(absorbed) + 1e-5)
+        """Not the training error alone, which the initial states of short records can hide."""
+        member = self.member(self.linear(order, delays, thorough=False), delays, 0)
+        return member.score(member.sizes[0]) + 1e-5
 
     def member(self, linear: Linear, delays: Delays, number: int) -> Member:
         """Members of different numbers start in different bases, and every third from the refined linear model."""

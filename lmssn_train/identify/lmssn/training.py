@@ -9,7 +9,7 @@ from lmssn_codegen.progress import Progress, progress
 from lmssn_train.data.section import Section
 from lmssn_train.data.training import FOLDS, LAST_FOLD
 from lmssn_train.identify import held_out
-from lmssn_train.identify.drift import estimate_drift, with_drift
+from lmssn_train.identify.disturbances import estimate_disturbance, with_disturbance
 from lmssn_train.identify.job import Job, Outcome
 from lmssn_train.identify.lmssn.committee import Committee, Form
 from lmssn_train.identify.lmssn.dead_times import corrected_delays
@@ -36,6 +36,7 @@ _EFFORTS = {
     "thorough": _Effort(3 * FOLDS, 3, 200_000, 100_000),
 }
 _TRIAL_ROUNDS = 3
+_SCOUTS, _SCOUT_ORDER = 2, 3  # at a lower order, a dead time would stand in for a missing state
 _STUDENT_SHARE = 3  # times the samples of a member
 _DRIFT_SAMPLES = 400_000
 
@@ -72,17 +73,20 @@ class _Identification:
         """Single models find the dead times and the drift, both of which would mislead the choice of the order."""
         log.info("fitting linear models")
         order, choices = self._fits(0).scan()
-        shortest, *longer = (Form(order, delays) for delays in sorted(choices, key=sum))
-        self.committee = self._seated(shortest, 1)
+        seats = min(self.effort.seats, _SCOUTS)
+        roomy = self.job.options.order is None and len(choices) > 1 and self._fits(0).allows(_SCOUT_ORDER)
+        scout_order = max(order, _SCOUT_ORDER) if roomy else order
+        shortest, *longer = (Form(scout_order, delays) for delays in sorted(choices, key=sum))
+        self.committee = self._seated(shortest, seats)
         self.job.has_a_model()
         self._grow(self.committee, _TRIAL_ROUNDS)
         for form in longer:
-            self._challenge(self._tried(form, 1))
-        self._find_drift()
+            self._challenge(self._tried(form, seats))
+        self._find_disturbance()
+        self.committee = self._tried(replace(self.committee.form, order=order), self.effort.seats)
 
     def _choose_order(self) -> None:
         options, seats = self.job.options, self.effort.seats
-        self.committee = self._tried(self.committee.form, seats)
         while options.order is None and self._fits(0).allows(self.committee.form.order + 1):
             if not self._challenge(
                 self._tried(replace(self.committee.form, order=self.committee.form.order + 1), seats)
@@ -90,7 +94,7 @@ class _Identification:
                 break
         form = self.committee.form
         delays = corrected_delays(self.committee) if options.delays is None else form.delays
-        self._find_drift()
+        self._find_disturbance()
         if delays != form.delays:
             self.committee = self._tried(replace(form, delays=delays), seats)
         self.committee = self._with_rivals(self.committee)
@@ -107,7 +111,7 @@ class _Identification:
 
     def _delivered(self) -> Outcome:
         job, committee, form = self.job, self.committee, self.committee.form
-        self._find_drift()
+        self._find_disturbance()
         sizes = committee.sound_sizes()
         member, size = min(zip(committee.members, sizes, strict=True), key=lambda pair: pair[0].score(pair[1]))
         lessons: list[Section] = []
@@ -173,12 +177,12 @@ class _Identification:
             *(form.order, form.delays, size.model.n_parameters, size.error, committee.score),
         )
 
-    def _find_drift(self) -> None:
+    def _find_disturbance(self) -> None:
         records = self.job.data.thinned(_DRIFT_SAMPLES).with_delays(self.committee.form.delays).records
         stage = min(self.committee.best_sizes(), key=lambda size: size.error).stage
         errors = [held_out.free_run_errors(stage, record) for record in records]
-        self.data = with_drift(self.data, estimate_drift(records, errors))
-        log.debug("drift %s", self.data.records[0].drift)
+        self.data = with_disturbance(self.data, estimate_disturbance(records, errors))
+        log.debug("%s", self.data.records[0].disturbance)
 
     def _fold(self, seat: int) -> int | None:
         """That its member holds out; none if validation records do that job."""
