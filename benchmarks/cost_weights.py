@@ -38,7 +38,7 @@ def main():
                 lmssn.export(model, model.typical_inputs(500), out=folder, dtype=dtype, tolerance=1)
                 program = read_export(Path(folder))[1].program
                 for core in CORES:
-                    measured = verify_export(Path(folder), [], target=core, steps=40, onnx=False).cost
+                    measured = verify_export(Path(folder), [], target=core, steps=12, onnx=False).cost
                     row = [*cost.features(program), measured.worst_instructions, measured.flash]
                     rows.setdefault((core, cost.kind_of(program)), []).append(row)
     weights = {core: {} for core in CORES}

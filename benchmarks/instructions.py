@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.tools.onnx_model_utils import make_dim_param_fixed
@@ -25,12 +26,18 @@ JUDGE = "arm-none-eabi-gcc"
 BUILDS = [("cortex-m4f", "float32"), ("cortex-m4f", "int16"), ("cortex-m0plus", "int16")]
 
 
-def elementary_graph(model):
+def elementary_graph(model, work):
+    """The compact ONNX of the equations, with constants folded."""
     program = free_run_program(model.dynamics)
     graph = step_model(replace(program, states=program.states[:1]).pruned(), "peer")
     del graph.graph.output[2]
     make_dim_param_fixed(graph.graph, "batch", 1)
-    return graph
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(work / "folded.onnx")
+    options.log_severity_level = 3
+    onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    return onnx.load(work / "folded.onnx")
 
 
 def layer_graph(model):
@@ -81,11 +88,8 @@ def layer_graph(model):
 
 
 def emx_source(graph, work):
-    """With constants folded, and with none of the guards that lmssn's own code has."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath, options.log_severity_level = str(work / "peer.onnx"), 3
-    onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    """With none of the guards that lmssn's own code has."""
+    onnx.save(onnx.shape_inference.infer_shapes(graph), work / "peer.onnx")
     command = [environments.programs(work, "emx") / "emx-onnx-cgen", "compile", work / "peer.onnx", work / "peer.c"]
     subprocess.run(
         [*command, "--model-name", "peer", "--fp32-accumulation-strategy", "simple"], check=True, capture_output=True
@@ -119,7 +123,7 @@ def peer_cost(source, model, target):
 
 def peer_cells(model, target, work):
     """Each peer in the best of its forms."""
-    graphs = [elementary_graph(model)] + ([layer_graph(model)] if model.dynamics.family == "recurrent" else [])
+    graphs = [elementary_graph(model, work)] + ([layer_graph(model)] if model.dynamics.family == "recurrent" else [])
     costs = [min(peer_cost(emx_source(graph, work), model, target) for graph in graphs)]
     if getattr(model.dynamics, "partition", None) == "lolimot":
         costs.append(peer_cost(textbook_source(model, work), model, target))

@@ -38,7 +38,10 @@ OPERATIONS = {
     "subtract": (lambda x: 1.5 - (x - x[0]), lambda x: 1.5 - (x - x[:, :1])),
     "multiply": (lambda x: x * x[SWAPPED] * -0.3, lambda x: x * x[:, SWAPPED] * -0.3),
     "divide": (lambda x: x / x[SWAPPED].clamp(1.0, 3.0), lambda x: x / x[:, SWAPPED].clip(1, 3)),
-    "sqrt": (lambda x: (x * x + x[SWAPPED]).sqrt().clamp(0.5, 9.0), lambda x: np.sqrt((x * x + x[:, SWAPPED]).clip(0.25))),
+    "sqrt": (
+        lambda x: (x * x + x[SWAPPED]).sqrt().clamp(0.5, 9.0),
+        lambda x: np.sqrt((x * x + x[:, SWAPPED]).clip(0.25)),
+    ),
     "absolute": (abs, np.abs),
     "clamp": (lambda x: x.clamp(-0.0, 2.5), lambda x: x.clip(0, 2.5)),
     "select": (lambda x: (x < x[SWAPPED]).select(x, x[SWAPPED]), lambda x: np.minimum(x, x[:, SWAPPED])),

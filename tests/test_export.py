@@ -1,6 +1,7 @@
 """Formats, calibration and the export folder."""
 
 import json
+import logging
 import re
 from dataclasses import replace
 
@@ -69,6 +70,7 @@ def test_care_that_costs_no_time_comes_before_widening(tmp_path):
 
 
 def test_a_tight_tolerance_widens_and_an_impossible_one_fails(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "lmssn")
     model = random_lmssn([12, 12, 10], partition="lolimot")
     inputs = model.typical_inputs(1000)
     plain = lmssn.export(model, inputs, out=tmp_path, dtype="int16")

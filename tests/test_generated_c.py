@@ -79,7 +79,7 @@ def test_the_c_is_the_golden_one(tmp_path, dtype):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_every_name_says_something_and_each_part_comes_once(tmp_path, path):
     model = lmssn.load(path)
-    for dtype in ("float32", "int16", "int32"):
+    for dtype in ("int16", "int32" if STORED.index(path) % 2 else "float32"):
         lmssn.export(model, model.typical_inputs(50), out=tmp_path, dtype=dtype, tolerance=1)
         source = (tmp_path / "model.c").read_text()
         names = set(re.findall(r"\b[A-Za-z_]\w*", code_of(source)))

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_codegen.ir.operations import SOURCES
+from lmssn_codegen.ir.operations import MAPS, REDUCTIONS, SOURCES
 from lmssn_codegen.ir.program import Program
 
+# What is executed in a step, and then what stands in the code.
 FEATURES = (
-    *("product", "long product", "row", "simple", "long simple", "multiply", "choice", "table", "copy"),
+    *("product", "long product", "square", "row", "simple", "long simple", "multiply", "choice", "table", "copy"),
     *("byte", "statement", "long statement", "written product", "program"),
 )
-_UNROLLED = 4  # the C has a loop from this many elements
 _CHOICES = ("clamp", "select", "less", "absolute", "max", "invalid")
+_SLOW: dict[str, int] = {"divide": 4, "sqrt": 30}  # as many multiplications
 
 # By core and kind of code: the instructions, and the bytes of flash, for each feature.
 # `benchmarks/cost_weights.py` fits them to zig's code.
@@ -27,27 +28,34 @@ def kind_of(program: Program) -> str:
 
 
 def features(program: Program) -> Array:
-    counts, nodes = Counter(program=1), program.nodes
+    nodes = program.nodes
+    counts = Counter(program=1)
     for node in nodes:
-        long = "long " * (node.type == "int64")
-        read = sum(nodes[arg].size for arg in node.args[:1])
-        if node.op not in (*SOURCES, "gather", "column"):
-            counts[f"{long}statement"] += min(max(node.size, read), _UNROLLED)
-        if node.op == "affine":
-            counts["written product"] += nodes[node.args[2]].size * (node.size if node.size < 4 else 1)
-            counts.update({f"{long}product": int(np.count_nonzero(nodes[node.args[0]].value)), "row": node.size})
-        elif node.op == "constant":
+        if node.op == "constant":
             counts["byte"] += int(np.count_nonzero(node.value)) * np.dtype(node.type).itemsize
-        elif node.op in ("multiply", "divide", "apportion"):
-            counts["long product" if long else "multiply"] += node.size * (4 if node.op == "divide" else 1)
+        if node.op in (*SOURCES, "gather", "kept"):
+            continue
+        long = "long " if node.type == "int64" else ""
+        elements = nodes[node.args[0]].size if node.op in REDUCTIONS else node.size
+        counts[f"{long}statement"] += _copies(elements, 16)
+        if node.op in MAPS:
+            columns = nodes[node.args[2]].size
+            counts["square" if node.op == "squares" and not long else f"{long}product"] += elements * columns
+            counts["written product"] += columns * _copies(elements, 300 // (columns + 14))
+            counts["row"] += elements
+        elif node.op in ("multiply", "apportion", *_SLOW):
+            counts["long product" if long else "multiply"] += elements * _SLOW.get(node.op, 1)
         elif node.op in ("lookup", "interpolate"):
-            counts["table"] += node.size
-        elif node.op in _CHOICES:
-            counts["choice"] += max(node.size, read)
-        elif node.op not in (*SOURCES, "gather", "column"):
-            counts[f"{long}simple"] += max(node.size, read)
+            counts["table"] += elements
+        else:
+            counts["choice" if node.op in _CHOICES else f"{long}simple"] += elements
     counts["copy"] = len(program.initial_state)
     return np.array([counts[name] for name in FEATURES], float)
+
+
+def _copies(elements: int, longest_unrolled: int) -> int:
+    """How often an operation stands in the code: a short loop is unrolled fully, and a long one four times."""
+    return elements if elements <= longest_unrolled else 4
 
 
 def estimate(program: Program, core: str) -> tuple[int, int]:

@@ -1,7 +1,6 @@
 """The template environment, with the filters that keep users' text from becoming code."""
 
 import re
-import textwrap
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lmssn_codegen.arrays import Array
-from lmssn_codegen.backends.c_syntax import comment, number, one_line
+from lmssn_codegen.backends.c_syntax import comment, initialiser, number, one_line
 
 
 def resource(folder: str) -> Path:
@@ -35,13 +33,6 @@ def a2l_string(text: str) -> str:
 
 def cell(text: str) -> str:
     return re.sub(r"([\\|<>*`\[&])", r"\\\1", one_line(text))
-
-
-def initialiser(values: Array, type: str) -> str:
-    if values.ndim == 1:
-        text = ", ".join(number(value, type) for value in values)
-        return "{" + textwrap.fill(text, 104, subsequent_indent="    ", break_on_hyphens=False) + "}"
-    return "{\n" + "".join(textwrap.indent(initialiser(row, type), "    ") + ",\n" for row in values) + "}"
 
 
 def type_range(type: str) -> tuple[float, float]:

@@ -269,11 +269,7 @@ NOX_CODE_SECTION uint32_t nox_step(nox_state_t *state, const int32_t u[], int32_
      */
     int32_t unlimited_output; /* LSB 2^-20, offset 640 */
     {
-        unlimited_output = (int32_t)(lmssn_round_int64(lmssn_round_int64(blend_y1, 31) * 2097152000, 31) + (-41943040));
-        const bool output_outside_limits = (unlimited_output < (-2147483647 /* -1408 ppm */)) || (unlimited_output > 2147483647 /* 2688 ppm */);
-        if (output_outside_limits) {
-            status |= NOX_STATUS_OUTPUT_LIMIT;
-        }
+        unlimited_output = (int32_t)(lmssn_round_int64(lmssn_round_int64(blend_y1, 31) * 2097152000, 31) - 41943040);
     }
 
     /* Results */

@@ -63,8 +63,9 @@ class _Writer:
     def write(self) -> list[str]:
         updates = [[state.next] for state in self.program.states if self.nodes[state.next].op == "kept"]
         lines = []
-        for condition, runs in groupby(sorted(self.schedule.runs + updates), lambda run: self.nodes[run[0]].condition):
-            lines += self.sections(list(runs)) if condition is None else self.conditional(condition, list(runs))
+        for condition, group in groupby(sorted(self.schedule.runs + updates), lambda run: self.nodes[run[0]].condition):
+            runs = list(group)
+            lines += self.sections(runs) if condition is None else self.conditional(condition, runs)
         flags = self.flags(self.schedule.flags - self.raised)
         stores = [self.store_of(state) for state in self.program.states]
         stores += [_Store("y", self.program.dtype, node) for node in self.program.output_nodes]
@@ -143,7 +144,7 @@ class _Writer:
         return _Store(f"state->{node.name}", node.type, state.next)
 
     def stores(self, stores: list[_Store]) -> list[str]:
-        """They come last, so that `u` and `y` may overlap. An element that one overwrites for another is saved first."""
+        """They come last, so that `u` and `y` may overlap. What one overwrites for another is saved first."""
         storage = self.storage
         sources = [storage.elements(store.node) for store in stores]
         unchanged = [

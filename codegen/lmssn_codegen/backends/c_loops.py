@@ -123,7 +123,10 @@ class Loops:
                 target = held[position][0]
                 if node.size > 1:
                     target = target.walking() if index is None else held[position][index]
-                yield f"{target.text} = {syntax.cast(value, target.type).text};"
+                stored = syntax.cast(value, target.type).text
+                if position in self.storage.packed and value.type != target.type:
+                    stored = f"(lmssn_operand_t){value.bracketed}"
+                yield f"{target.text} = {stored};"
                 value = target
             elif self._needs_a_name(position, value):
                 value = syntax.cast(value, in_register(node.type))

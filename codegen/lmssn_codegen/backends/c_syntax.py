@@ -1,10 +1,13 @@
 """How types, numbers, comments and operations are spelled in C."""
 
 import re
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.operations import Op
 from lmssn_codegen.ir.program import Type, widest
 
@@ -70,6 +73,17 @@ def literal(value: float, type: Type, meaning: str = "") -> Expression:
     return Expression(text, type, value < 0, value, meaning)
 
 
+def initialiser(values: Array, type: str, comments: Sequence[str] = ()) -> str:
+    """Of an array. With `comments`, or with two dimensions, each row stands on a line of its own."""
+    if values.ndim == 1 and not comments:
+        text = ", ".join(number(value, type) for value in values)
+        return "{" + textwrap.fill(text, 104, subsequent_indent="    ", break_on_hyphens=False) + "}"
+    lines = [f"{number(row, type) if values.ndim == 1 else initialiser(row, type)}," for row in values]
+    if comments:
+        lines = [f"{line} /* {text} */" for line, text in zip(lines, comments, strict=True)]
+    return "{\n" + textwrap.indent("\n".join(lines), "    ") + "\n}"
+
+
 def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
@@ -116,6 +130,8 @@ class Syntax:
         integer = common.startswith("int")
         if integer and op in _NEUTRAL and values[1].number == _NEUTRAL[op]:
             return values[0]
+        if integer and op == "less" and _is_out_of_reach(*values):  # compilers warn of such a comparison
+            return Expression(self.false, "bool")
         if op in ("shift_right", "low_bits"):
             return self._shift(op, self.cast(values[0], common), self.cast(values[1], "int32"))
         values = [self.cast(x, common) for x in values]
@@ -127,6 +143,8 @@ class Syntax:
             return fused
         if op == "subtract" and values[0].number == 0 and integer:
             return Expression(f"-{values[1].bracketed}", common, True)
+        if op == "add" and integer and -(2**31) < (values[1].number or 0) < 0 and not values[1].meaning:
+            return self.apply("subtract", type, [values[0], literal(-(values[1].number or 0), common)])
         if op == "less" and values[0].number is not None:
             return Expression(f"{values[1].bracketed} > {values[0].bracketed}", "bool", True)
         if op == "clamp" and common == "int32" and (bits := _saturation_bits(*values[1:])):
@@ -149,6 +167,13 @@ class Syntax:
 
 def _call(function: str, type: Type, *arguments: Expression) -> Expression:
     return Expression(f"lmssn_{function}({', '.join(x.text for x in arguments)})", type)
+
+
+def _is_out_of_reach(a: Expression, b: Expression) -> bool:
+    """Whether a < b is false because one is a literal at the end of the other's type."""
+    if a.number is None:
+        return b.number is not None and b.number <= np.iinfo(a.type).min
+    return b.number is None and a.number >= np.iinfo(b.type).max
 
 
 def _saturation_bits(low: Expression, high: Expression) -> int | None:

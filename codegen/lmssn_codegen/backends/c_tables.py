@@ -1,6 +1,5 @@
 """The constants of a C function: literals, tables and members of the calibration block."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,12 +7,11 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.backends.c_names import Names
-from lmssn_codegen.backends.c_syntax import Expression, array_elements, comment, literal, number
+from lmssn_codegen.backends.c_syntax import Expression, array_elements, comment, initialiser, literal
 from lmssn_codegen.ir.naming import row_labels
 from lmssn_codegen.ir.operations import MAPS, Op
 from lmssn_codegen.ir.program import Program
 
-_WIDTH = 108
 # What the constant operands of an operation are called, by their place.
 _ROLES: dict[Op, tuple[str, ...]] = {
     "add": ("addend", "addend"),
@@ -40,19 +38,7 @@ class Table:
 
     @property
     def initialiser(self) -> str:
-        if self.values.ndim == 1 and not self.rows:
-            return self._braced(self.values)
-        lines = [
-            f"{self._braced(row) if row.ndim else number(row.item(), self.type)},"
-            for row in map(np.asarray, self.values)
-        ]
-        if self.rows:
-            lines = [f"{line} /* {text} */" for line, text in zip(lines, self.rows, strict=True)]
-        return "{\n" + textwrap.indent("\n".join(lines), "    ") + "\n}"
-
-    def _braced(self, values: Array) -> str:
-        text = ", ".join(number(value, self.type) for value in values)
-        return "{" + textwrap.fill(text, _WIDTH, subsequent_indent="    ", break_on_hyphens=False) + "}"
+        return initialiser(self.values, self.type, self.rows)
 
 
 class Tables:

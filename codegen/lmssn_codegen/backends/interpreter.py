@@ -293,7 +293,7 @@ def _step(code: Array, picks: Array, r: Array, integer: bool) -> None:
 
 
 @numba.njit
-def _whole_root(x: int) -> int:
+def _whole_root(x: np.int64) -> int:
     root = 0
     for bit in range(30, -1, -1):
         trial = root + (1 << bit)
@@ -302,7 +302,7 @@ def _whole_root(x: int) -> int:
 
 
 @numba.njit(error_model="numpy")
-def _float_root(r: Array, to: int, operand: int) -> None:
+def _float_root(r: Array, to: np.uint64, operand: np.uint64) -> None:
     """It works in the result's register, so that each operation rounds to the program's type."""
     x = r[operand]
     r[to] = ROOT_START

@@ -1,7 +1,8 @@
 """ONNX graphs of a program.
 
-A machine program becomes element-wise operators, because ONNX Runtime's matrix products and reductions do not add floats
-in order, and its 64-bit Min, Max and Clip are not reliable. A step program becomes the usual operators.
+A machine program becomes element-wise operators, because ONNX Runtime's matrix products and reductions do not
+add floats in order, and its 64-bit Min, Max and Clip are not reliable.
+A step program becomes the usual operators.
 """
 
 from collections.abc import Hashable, Sequence
@@ -173,6 +174,8 @@ class _Graph:
                 return self.apportion(node)
             case "sum" if not self.exact:
                 return self.op("ReduceSum", self.batched(node.args[0]), self.constant([1], "int64"))
+            case "max" if not self.exact:
+                return self.op("ReduceMax", self.batched(node.args[0]), axes=(1,))
             case "sum" | "any":
                 return reduce(partial(self.op, "Add" if node.op == "sum" else "Or"), self.elements(node.args[0]))
             case "max":

@@ -122,14 +122,14 @@ def _refined(trials: _Trials, plain: Lowered, earlier: Layout | None) -> Lowered
     careful = trials.fixed(earlier=earlier)
     if trials.passes(careful) or earlier or trials.options.dtype != "int16":
         return careful
-    parts = _parts(trials.step)
-    wide = {position for part in parts for position in part}
+    dearest_first = _by_work(trials.step)
+    wide = set(dearest_first)
     best = trials.fixed(wide)
 
-    def narrow(candidates: list[list[int]]) -> None:
+    def narrow(candidates: list[int]) -> None:
         """Return as many as possible to 16 bits, the first ones first."""
         nonlocal wide, best
-        rest = wide.difference(*candidates)
+        rest = wide.difference(candidates)
         if rest and trials.passes(leaner := trials.fixed(rest)):
             wide, best = rest, leaner
         elif len(candidates) > 1:
@@ -137,7 +137,7 @@ def _refined(trials: _Trials, plain: Lowered, earlier: Layout | None) -> Lowered
             narrow(candidates[len(candidates) // 2 :])
 
     if trials.passes(best):
-        narrow(parts)
+        narrow(dearest_first)
         extra = cost.estimate(best.program, "cortex-m4f")[0] / cost.estimate(plain.program, "cortex-m4f")[0] - 1
         log.log(
             logging.WARNING if extra > 0.02 else logging.INFO,
@@ -148,8 +148,8 @@ def _refined(trials: _Trials, plain: Lowered, earlier: Layout | None) -> Lowered
     return best
 
 
-def _parts(step: Program) -> list[list[int]]:
-    """The computed nodes, the dearest first. Each can be widened by itself."""
+def _by_work(step: Program) -> list[int]:
+    """The nodes that can be widened, the dearest first."""
     nodes = step.nodes
 
     def work(position: int) -> int:
@@ -159,7 +159,7 @@ def _parts(step: Program) -> list[list[int]]:
         return node.size * (20 if node.op in ("sigmoid", "tanh", "exp") else 2)
 
     computed = [i for i, node in enumerate(nodes) if node.op not in (*SOURCES, "gather") and node.type != "bool"]
-    return [[position] for position in sorted(computed, key=work, reverse=True)]
+    return sorted(computed, key=work, reverse=True)
 
 
 def lower_setter(

@@ -38,7 +38,7 @@ class Reference:
         self.spread = spread[bounded_outputs(step.outputs)]
 
     def _modelled(self, status: Array) -> Array:
-        """The least rounding can switch to a fallback or substitute a step sooner, which says nothing of the arithmetic."""
+        """The least rounding can start a fallback or a substitute a step sooner, which is no error of the code."""
         scored = self._scored & (status & (Status.FALLBACK | Status.NOT_ENABLED) == 0)
         return scored if scored.any() else self._scored
 

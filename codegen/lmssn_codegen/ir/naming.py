@@ -7,7 +7,7 @@ from string import ascii_lowercase
 from lmssn_codegen.ir.operations import MAPS, Op
 from lmssn_codegen.ir.program import Program
 
-# Such a value is called after its operand ...
+# Such a value is called after its operand, if that has a name ...
 _FUNCTIONS: dict[Op, str] = {
     "sigmoid": "sigmoid",
     "tanh": "tanh",
@@ -21,7 +21,7 @@ _FUNCTIONS: dict[Op, str] = {
     "within": "limited",
     "rounded_output": "in_lsb",
 }
-# ... and such a value after the result that it is a part of.
+# ... and any other after the result that it is a part of.
 _PARTS: dict[Op, str] = {
     "add": "sum",
     "subtract": "difference",
@@ -31,7 +31,7 @@ _PARTS: dict[Op, str] = {
     "less": "comparison",
     "either": "condition",
     "any": "condition",
-    "gather": "terms",
+    "gather": "operands",
 }
 
 
@@ -49,7 +49,7 @@ def subjects(step: Program) -> list[str]:
     for position, node in enumerate(nodes):
         if own[position]:
             names.append(own[position])
-        elif node.op in _FUNCTIONS and (len(names[node.args[0]]) < 30):
+        elif node.op in _FUNCTIONS and own[node.args[0]]:
             names.append(f"{names[node.args[0]]}_{_FUNCTIONS[node.op]}")
         elif node.op == "gather" and len(node.args) == 1:
             names.append(names[node.args[0]])

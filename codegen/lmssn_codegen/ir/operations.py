@@ -46,7 +46,7 @@ SOURCES: tuple[Op, ...] = get_args(Source)
 REDUCTIONS: tuple[Op, ...] = get_args(Reduction)
 MAPS: tuple[Op, ...] = ("affine", "squares")  # each row of a table acts on a whole vector
 
-# The float square root starts at 2^-32, takes each of these factors that keeps it too small, and ends with Newton steps.
+# A float square root takes each of these factors that leaves it too small, and ends with Newton's steps.
 ROOT_START = 2.0**-32
 ROOT_FACTORS = (2.0**32, 2.0**16, 2.0**8, 2.0**4, 2.0**2, 2.0)
 ROOT_STEPS = 5

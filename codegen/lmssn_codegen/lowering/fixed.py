@@ -7,8 +7,8 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.ir.operations import MAPS, SOURCES, Op
-from lmssn_codegen.ir.program import Node, Program, Scale, State, Type, formats
-from lmssn_codegen.lowering.fixed_arithmetic import Decisions, Fixed, is_power_of_two, power_above
+from lmssn_codegen.ir.program import Node, Program, Scale, State, Status, Type, formats
+from lmssn_codegen.lowering.fixed_arithmetic import Decisions, Fixed, is_from_equations, is_power_of_two, power_above
 from lmssn_codegen.lowering.fixed_functions import FixedFunctions
 from lmssn_codegen.lowering.intervals import Interval, exact
 from lmssn_codegen.lowering.rounding import compensated
@@ -47,10 +47,17 @@ class FixedLowering(FixedFunctions):
         self._operands = operands or {}
         self._factors = _factors(step)
         self._readers = step.readers()
+        self._never: set[int | None] = set()  # boolean nodes that are false for every input and state
+
+    def run(self) -> Program:
+        """Outputs that cannot reach their limits need no check."""
+        program = super().run()
+        at_limit = dict(self.step.flags).get(Status.OUTPUT_LIMIT)
+        if at_limit is None or self.lowered[at_limit].node not in self._never:
+            return program
+        return replace(program, flags=tuple(flag for flag in program.flags if flag[0] != Status.OUTPUT_LIMIT)).pruned()
 
     def lower(self, node: Node, operands: list[Fixed]) -> Fixed:
-        if node.op in ("either", "any"):
-            return self._boolean(node.op, *map(self.node_of, operands))
         thresholds = {"less": (0, 1), "clamp": (1, 2), "within": (1, 2)}.get(node.op, ())
         operands = [self.variable(x) if x.tuning and i not in thresholds else x for i, x in enumerate(operands)]
         x = super().lower(node, operands)
@@ -59,7 +66,23 @@ class FixedLowering(FixedFunctions):
 
     def _boolean(self, op: Op, *args: int) -> Fixed:
         node = self.emit(op, *args, type="bool")
+        if op == "less":
+            a, b = (self.intervals[arg] for arg in args)
+            calibrated = self.spare and any(self.nodes[arg].op == "constant" and self.nodes[arg].name for arg in args)
+            if (a.low >= b.high).all() and not calibrated:
+                self._never.add(node)
+        elif self._never.issuperset(args):
+            self._never.add(node)
         return Fixed.of(node, 1, 0, self.nodes[node].size)
+
+    def either(self, p: Fixed, q: Fixed) -> Fixed:
+        possible = [each for each in (p, q) if each.node not in self._never]
+        if len(possible) == 1 and len(p.lsb) == len(q.lsb):
+            return possible[0]
+        return self._boolean("either", self.node_of(p), self.node_of(q))
+
+    def any(self, p: Fixed) -> Fixed:
+        return self._boolean("any", self.node_of(p))
 
     def input(self) -> Fixed:
         return Fixed(self.emit("input", type=self.dtype, name="u"), *formats(self.step.inputs))
@@ -265,9 +288,11 @@ class FixedLowering(FixedFunctions):
     def less(self, a: Fixed, b: Fixed) -> Fixed:
         if a.node is None:
             b = self._ordered(b, len(a.lsb))
+            a = self._named_against(a, b, "threshold")
             return self._boolean("less", self._threshold(_on_grid(a, b, np.floor), b), self.node_of(b))
         if b.node is None:
             a = self._ordered(a, len(b.lsb))
+            b = self._named_against(b, a, "threshold")
             return self._boolean("less", self.node_of(a), self._threshold(_on_grid(b, a, np.ceil), a))
         return self._boolean("less", *map(self.node_of, self._alike(a, b)))
 
@@ -283,34 +308,33 @@ class FixedLowering(FixedFunctions):
 
     def clamp(self, x: Fixed, low: Fixed, high: Fixed) -> Fixed:
         x = self._ordered(x, self.current.size)
+        low = self._named_against(low, x, "min")
+        high = self._named_against(high, x, "max")
         if low.tuning or high.tuning:
-            for end in (low, high):
-                x = self.reaching(x, _extremes(end)[0])
-                x = self.reaching(x, _extremes(end)[1])
-            return replace(
-                x, node=self.emit("clamp", self.node_of(x), self._threshold(low, x), self._threshold(high, x))
-            )
+            return self._tuned_clamp(x, low, high)
         lowest, highest = np.array(self.intervals[self.node_of(x)], float) * x.lsb + x.offset
         idle = ((low.offset - x.lsb / 2 < lowest) & (high.offset + x.lsb / 2 > highest)).all()
-        if not (self.spare and low.name) and self.decide(bool(idle)):
+        if idle and not (self.spare and low.name):
             return x
         if self.decide(bool(((low.offset > highest) | (high.offset < lowest)).any())):
             # An element that always saturates takes a value that its format may not hold.
             x = self.reaching(x, lowest.clip(low.offset, high.offset))
             x = replace(x, node=self.emit("add", self.node_of(x), self.integers(0), type="int64", role="widened"))
         source = self.node_of(x)
-        ceiling = high.offset
-        reach = (ceiling - x.offset) / x.lsb
-        symmetric = np.array_equal(low.offset - x.offset, x.offset - ceiling)
-        if symmetric and is_power_of_two(reach).all() and reach.min() > 2**20:
-            high = replace(high, offset=ceiling - x.lsb)  # then Arm cores saturate in one instruction
-        limits = self._threshold(low, x), self._threshold(high, x)
+        limits = self._threshold(low, x), self._threshold(_as_signed_range(low, high, x), x)
         node = self.emit("clamp", source, *limits, type=self.nodes[source].type)
         if low.name:
             before = self.intervals[source]
             room = self.leave_room(node, self.intervals[node])
             self.intervals[node] = Interval(np.maximum(room.low, before.low), np.minimum(room.high, before.high))
         return replace(x, node=node)
+
+    def _tuned_clamp(self, x: Fixed, low: Fixed, high: Fixed) -> Fixed:
+        """The format has to hold whatever the limits may be set to."""
+        for extreme in (*_extremes(low), *_extremes(high)):
+            x = self.reaching(x, extreme)
+        limits = self._threshold(low, x), self._threshold(high, x)
+        return replace(x, node=self.emit("clamp", self.node_of(x), *limits))
 
     def within(self, x: Fixed, low: Fixed, high: Fixed) -> Fixed:
         if low.tuning or high.tuning:
@@ -322,6 +346,12 @@ class FixedLowering(FixedFunctions):
     def _ordered(self, x: Fixed, size: int) -> Fixed:
         x = self._spread(self.variable(x), size)
         return x if (x.lsb > 0).all() else self.binary(x)
+
+    def _named_against(self, constant: Fixed, x: Fixed, role: str) -> Fixed:
+        """In a format that comes from training, even a constant of the equations changes with retraining."""
+        if constant.name or self.decide(is_power_of_two(x.lsb).all() and is_from_equations(x.offset)):
+            return constant
+        return replace(constant, name=f"{self.subjects[self.position]}_{role}")
 
     def _threshold(self, constant: Fixed, x: Fixed) -> int:
         """A constant in the format of x."""
@@ -347,6 +377,15 @@ def _on_grid(threshold: Fixed, x: Fixed, towards: Callable[[Array], Array]) -> F
     counts = (threshold.offset - x.offset) / x.lsb
     counts = np.where(np.abs(counts - np.rint(counts)) < 1e-4, np.rint(counts), towards(counts))
     return replace(threshold, offset=counts * x.lsb + x.offset)
+
+
+def _as_signed_range(low: Fixed, high: Fixed, x: Fixed) -> Fixed:
+    """The upper limit. Where the limits are -2^n and 2^n fine counts, it is one less, which Arm cores do at once."""
+    counts = (high.offset - x.offset) / x.lsb
+    symmetric = np.array_equal(counts, (x.offset - low.offset) / x.lsb)
+    if symmetric and is_power_of_two(counts).all() and counts.min() > 2**20:
+        return replace(high, offset=high.offset - x.lsb)
+    return high
 
 
 def _extremes(constant: Fixed) -> Array:

@@ -53,6 +53,11 @@ def is_power_of_two(values: ArrayLike) -> Array:
     return np.frexp(np.asarray(values, float))[0] == 0.5
 
 
+def is_from_equations(values: Array) -> bool:
+    """Zero and whole powers of two come from the equations, as in 1 - sigmoid, and not from training."""
+    return bool((is_power_of_two(np.abs(values)) | (values == 0)).all())
+
+
 class FixedArithmetic(Lowering[Fixed], ABC):
     """Factors are words (16 or 32 bits). Products and sums are double words.
 
@@ -178,9 +183,6 @@ class FixedArithmetic(Lowering[Fixed], ABC):
     def scale_of(self, number: Fixed) -> Scale:
         return Scale(number.lsb, number.offset)
 
-    def stem(self, x: Fixed) -> str:
-        return self.stems[self.node_of(x)]
-
     def magnitude(self, x: Fixed) -> Array:
         return self.intervals[self.node_of(x)].magnitude.astype(float)
 
@@ -209,8 +211,13 @@ class FixedArithmetic(Lowering[Fixed], ABC):
             )
             interval = Interval(*limits)
             position = self.append("constant", (), self._narrowest(interval), value, source.name)
-            meaning = {"scale": Scale(lsb, offset), "tuning": replace(source.tuning, limits=limits)}
-            self.nodes[position] = replace(self.nodes[position], rows=source.rows, units=source.units, **meaning)  # type: ignore[arg-type]
+            self.nodes[position] = replace(
+                self.nodes[position],
+                rows=source.rows,
+                units=source.units,
+                scale=Scale(lsb, offset),
+                tuning=replace(source.tuning, limits=limits),
+            )
             self.intervals.append(interval)
             self._tuned[source] = Fixed(position, lsb, offset)
         return self._tuned[source]
@@ -280,8 +287,7 @@ class FixedArithmetic(Lowering[Fixed], ABC):
         node = self.node_of(x)
         lsb = np.abs(x.lsb)
         difference = (x.offset - offset) / lsb
-        # Whole powers of two come from the equations, as in 1 - sigmoid, and not from training.
-        trained = not self.decide((is_power_of_two(np.abs(difference)) | (difference == 0)).all())
+        trained = not self.decide(is_from_equations(difference))
         name = f"{self.subjects[self.position]}_offset" if trained else ""
         if (x.lsb < 0).all():
             node = self.emit("subtract", self.offsets(difference, name), node, role="reversed")
