@@ -53,7 +53,7 @@ def test_from_a_file_to_verified_c(folder):
 
 def test_simulate_reads_no_output_past_the_warm_up(folder):
     command("simulate model.json run.csv --out all.csv --warmup 50")
-    data = pd.read_csv("run.csv")
+    data = pd.read_csv("run.csv", dtype=str)
     data.iloc[50:, -1] = np.nan
     data.to_csv("start.csv", index=False)
     data.iloc[:, :-1].to_csv("inputs.csv", index=False)
