@@ -17,12 +17,13 @@ ROOT = Path(__file__).parents[1]
 INSTALL = os.environ.get("LMSSN_WINDOWS")
 pytestmark = pytest.mark.skipif(not INSTALL, reason="LMSSN_WINDOWS does not name an install made by .ci/windows")
 
-WITHOUT_A_COMPILER = ["test_records.py", "test_model_file.py", "test_excite.py"]
+WITHOUT_A_COMPILER = ["test_records.py", "test_model_file.py", "test_excite.py", "test_export_folder.py"]
 RUN_THE_FMU = """
 import fmpy, numpy as np
 inputs = np.load("inputs.npy")
 description = fmpy.read_model_description("c/m.fmu")
-places = lambda side: [each.valueReference for each in description.modelVariables if (each.causality, each.type) == (side, "Real")]
+reals = [each for each in description.modelVariables if each.type == "Real"]
+places = lambda side: [each.valueReference for each in reals if each.causality == side]
 slave = fmpy.instantiate_fmu(fmpy.extract("c/m.fmu"), description, "CoSimulation")
 slave.setupExperiment()
 slave.enterInitializationMode()
