@@ -54,7 +54,7 @@ LMSSN_INLINE lmssn_int32_t lmssn_saturate_int32(lmssn_int32_t x, lmssn_int32_t b
     __asm__("ssat %0, %1, %2" : "=r"(result) : "i"(bits), "r"(x));
     return result;
 #else
-    const lmssn_int32_t sign = (x < 0) ? -1 : 0;
+    const lmssn_int32_t sign = (x < 0) ? (lmssn_int32_t)-1 : (lmssn_int32_t)0;
     return ((x >> (bits - 1)) == sign) ? x : (sign ^ (((lmssn_int32_t)1 << (bits - 1)) - 1));
 #endif
 }

@@ -11,7 +11,7 @@
 #if defined(__ARMCC_VERSION) && defined(__ARM_FP_FAST)
 #error "This code needs IEEE arithmetic: compile it with -ffp-mode=full."
 #endif
-#if (LMSSN_REAL_BITS == 64) && (DBL_MANT_DIG != 53)
+#if (LMSSN_REAL_BITS == 64) && defined(DBL_MANT_DIG) && (DBL_MANT_DIG != 53)
 #error "This code needs a double of 64 bits."
 #endif
 #if defined(__FINITE_MATH_ONLY__) && (__FINITE_MATH_ONLY__ != 0)

@@ -152,18 +152,21 @@ class Loops:
         return Expression(f"{table}[{row.text}][{column}]", self.nodes[node.args[0]].type)
 
     def _needs_a_name(self, position: int, value: Expression) -> bool:
-        if self.nodes[position].name or self.schedule.outlives_its_run(position):
+        schedule = self.schedule
+        if self.nodes[position].name or schedule.outlives_its_run(position):
             return True
         if value.text.isidentifier():
             return False
-        readers = [self.nodes[reader] for reader in self.schedule.readers[position]]
-        # MISRA forbids casting a compound expression to a wider type.
-        wider = any(self.nodes[arg].type == "int64" for reader in readers for arg in reader.args)
-        widened = value.compound and value.type == "int32" and (wider or any(each.type == "int64" for each in readers))
-        rounds = self.nodes[position].op == "add" and [each.op for each in readers] == ["shift_right"]
-        if widened or self.schedule.is_repeated(position) or self.schedule.is_overtaken(position):
+        if schedule.is_repeated(position) or schedule.is_overtaken(position):
             return True
-        return len(value.text) > _LONGEST_EXPRESSION and not rounds
+        reader = self.nodes[schedule.readers[position][0]]
+        # MISRA forbids casting a compound expression to a wider type.
+        widened = value.type == "int32" and "int64" in (reader.type, *(self.nodes[arg].type for arg in reader.args))
+        chosen = reader.op == "select" and value.type != "bool"
+        if value.compound and (widened or chosen):
+            return True
+        is_rounding = value.op == "add" and reader.op == "shift_right"
+        return len(value.text) > _LONGEST_EXPRESSION and not is_rounding
 
     def _apportion(self, position: int) -> list[str]:
         node, storage, syntax = self.nodes[position], self.storage, self.syntax

@@ -214,7 +214,8 @@ class _Graph:
             return self.op("Gemm", self.batched(x), self.values[weights], total, transB=1)
         if node.type in ("int16", "int32"):  # float64 holds each partial sum exactly, so the order does not matter
             operands = self.op("Cast", self.batched(x), to=TensorProto.DOUBLE)
-            product = self.op("MatMul", self.constant(matrix, "float64"), operands)
+            # Not MatMul, which ONNX Runtime 1.22 to 1.24 fuses into an operator that lacks float64.
+            product = self.op("Gemm", self.constant(matrix, "float64"), operands)
             return self.op("Add", total, self.op("Cast", product, to=TensorProto.INT64))
         for column, element in zip(matrix.T, self.elements(x), strict=True):
             total = self.op("Add", self.op("Mul", self.vector(column), element), total)
