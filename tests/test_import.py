@@ -129,6 +129,15 @@ def test_a_second_input_is_a_signal_and_not_a_state_of_zeros(path):
     assert_equal_where_known(lmssn.import_onnx(path).simulate(INPUTS).outputs, expected)
 
 
+def test_a_cell_of_single_operators_gets_the_form_of_a_gru_node(path):
+    sketch = Sketch()
+    sketch.save(path, sketch.dense(sketch.recurrent("GRU", "x", 3, 5, linear_before_reset=1), 5, 2))
+    node, loop = (lmssn.import_onnx(each, RECORD).dynamics for each in (path, EXPORTED / "keras3_GRU.onnx"))
+    assert sorted(each.op for each in loop.operations) == sorted(each.op for each in node.operations)
+    assert loop.products == node.products == 3 * 5 * (3 + 5) + 2 * 5
+    assert (np.abs(loop.limits) == 1).all()
+
+
 @pytest.mark.parametrize("span", [5, 30])
 def test_a_graph_that_cuts_its_own_window(path, span):
     sketch = Sketch()

@@ -4,7 +4,6 @@ The vectors are numbered: the inputs, the state, the constants, and then the res
 put together from pieces of earlier vectors. The list is data: nothing but the operations named here can run.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -77,7 +76,8 @@ class Imported(Family):
         return f"{memory}: {len(self.operations):,} vector operations and {self.products:,} multiply-adds a step"
 
     def step(self, builder: Builder, x: Value, u: Value) -> tuple[Value, Value]:
-        builder.begin("State and output equation", "[x(k+1), y(k)] = network(x(k), u(k))")
+        sections = self._sections()
+        builder.begin(*sections.pop(0))
         vectors = [u, x]
         for number, values in enumerate(self.constants, 1):
             vectors.append(builder.constant(values, f"coefficients{number}" if len(values) > 1 else ""))
@@ -90,11 +90,9 @@ class Imported(Family):
             parts = [_sliced(vectors[number], start, stop) for number, start, stop in operand]
             return builder.concatenate(parts) if len(parts) > 1 else parts[0]
 
-        # The parts of a window are blocks in the C, which share their place on the stack.
-        part = math.ceil(len(self.operations) / max(self.span, 1))
         for position, operation in enumerate(self.operations):
-            if position and position % part == 0:
-                builder.begin(f"State and output equation, part {position // part + 1}")
+            if position in sections:
+                builder.begin(*sections[position])
             operands = [joined(each) for each in operation.operands]
             if operation.matrix is not None:
                 result = builder.apply("affine", *maps[operation.matrix], *operands)
@@ -105,7 +103,20 @@ class Imported(Family):
             if operation.bound is not None:
                 result = result.within(builder.constant(-operation.bound), builder.constant(operation.bound))
             vectors.append(result)
-        return joined(self.following), joined(self.output)
+        y = joined(self.output)
+        builder.begin("Next state")
+        return joined(self.following), y
+
+    def _sections(self) -> dict[int, tuple[str, str]]:
+        """Their titles and equations, by the position of their first operation."""
+        if self.span:  # each is a block in the C, so they share their place on the stack
+            starts = range(0, max(len(self.operations), 1), len(self.operations) // self.span + 1)
+            equation = f"y(k) = network(the last {self.span} inputs)"
+            return {start: (f"Output equation: part {part}", equation) for part, start in enumerate(starts, 1)}
+        first_result = FIRST_CONSTANT + len(self.constants)
+        after_state = max(number for number, _, _ in self.following) + 1 - first_result
+        sections = {0: ("State equation", "x(k+1) = network(x(k), u(k))")}
+        return sections | {max(after_state, 0): ("Output equation", "y(k) = network(x(k), u(k))")}
 
     def check_weights(self) -> None:
         limits.check("inputs", self.n_inputs, limits.INPUTS)

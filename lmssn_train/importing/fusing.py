@@ -1,14 +1,17 @@
-"""Merge linear operations into affine maps, wherever that leaves no more to compute.
+"""Give a step the form of a trained network, which costs less than what exporters write.
 
-Exporters write W x + U h + b as four nodes, and scalers and batch normalisation as further ones.
+They write W x + U h + b as four nodes and each gate by itself, and scalers and batch normalisation as further nodes.
+Linear operations are merged into affine maps wherever that leaves no more to compute.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
-from lmssn_train.importing.graph import Graph, Node, numbers
+from lmssn_train.importing.graph import Graph, Node, Term, numbers
 from lmssn_train.importing.steps import Step, emit_plainly, operands_of
 
 _WIDEST = 2048  # of an element-wise operation that is worth writing as a matrix
@@ -50,12 +53,60 @@ def fused(step: Step) -> Step:
             linear = merged
         if linear and linear.is_dense and len(linear.sources):
             result = target.affine(np.column_stack([linear.weights, linear.offsets]), linear.sources)
+        elif node.op == "add" and (blend := _blend(target, *operands) or _blend(target, *operands[::-1])):
+            result = blend.array
         else:
             result = emit_plainly(target, node, rows, operands)
         shared.update(numbers(result[readers[numbers(node.result[rows])] > 1]).tolist())
         return result
 
-    return step.copy(emit).copy()
+    return _with_joint_gates(step.copy(emit).copy()).copy()
+
+
+def _with_joint_gates(step: Step) -> Step:
+    """Sigmoids of affine maps that read the same vector become one sigmoid of one map."""
+    graph = step.graph
+    gates = defaultdict(list)  # by what they read: each node with the rows of its map
+    for node in graph.nodes:
+        if node.op == "sigmoid":
+            sums = graph.nodes[graph.owners(node.operands[0])[0]]
+            if sums.matrix is not None:
+                gates[sums.operands[0].tobytes()].append(
+                    (node, sums.matrix[numbers(node.operands[0] - sums.result[0])])
+                )
+    places = {}
+    for group in gates.values():
+        joint = np.vstack([rows for _, rows in group])
+        start = 0
+        for node, rows in group:
+            places[node] = joint, slice(start, start + len(rows))
+            start += len(rows)
+
+    def emit(target: Graph, node: Node, rows: Array, operands: list[Array]) -> Array:
+        if node not in places:
+            return emit_plainly(target, node, rows, operands)
+        joint, own = places[node]
+        read = target.nodes[target.owners(operands[0])[0]].operands[0]
+        return target.apply("sigmoid", target.affine(joint, read))[own]
+
+    return step.copy(emit)
+
+
+def _blend(graph: Graph, first: Array, second: Array) -> Term | None:
+    """keep * old + (1 - keep) * new as an increment of the old value, which integer code does not round away."""
+    for keep, old in permutations(_operands(graph, first, "multiply"), 2):
+        for rest, new in permutations(_operands(graph, second, "multiply"), 2):
+            if np.array_equal(_operands(graph, rest, "subtract"), [np.ones(len(keep)), keep]):
+                if graph.nodes[graph.owners(new)[0]].op == "source":  # the gate is written the other way round
+                    return Term(graph, new) + Term(graph, keep) * (Term(graph, old) - new)
+                return Term(graph, old) + Term(graph, rest) * (Term(graph, new) - old)
+    return None
+
+
+def _operands(graph: Graph, vector: Array, op: str) -> tuple[Array, ...]:
+    """Of the node that computes just this vector by this operation; none if there is no such node."""
+    node = graph.nodes[graph.owners(vector)[0]]
+    return node.operands if node.op == op and np.array_equal(node.result, vector) else ()
 
 
 def _as_map(op: str, matrix: Array | None, operands: list[Array]) -> _Map | None:

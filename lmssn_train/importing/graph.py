@@ -27,7 +27,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
     "tanh": np.tanh,
     "clamp": np.clip,
-    "if_less": lambda a, b, p, q: np.where(np.less(a, b), p, q),
+    "if_less": lambda a, b, p, q: np.asarray(np.where(a < b, p, q)),
 }
 
 

@@ -19,7 +19,7 @@ _SATURATING = ("sigmoid", "tanh", "exp", "clamp")
 def listed(step: Step, span: int = 0, bounds: Mapping[Node, float] | None = None) -> Imported:
     """`step` is a copy, in which every node is needed. The states get no limits."""
     graph = step.graph
-    nodes = [node for node in graph.nodes if node.op != "source"]
+    nodes = _in_order(step)
     operands = [_shortened(node) for node in nodes]
     vectors = [*(each for own in operands for each in own), step.following, step.y]
     constants = dict.fromkeys(tuple(run.real) for each in vectors for run in _runs(step, each) if not run[0].imag)
@@ -61,6 +61,26 @@ def listed(step: Step, span: int = 0, bounds: Mapping[Node, float] | None = None
     except InputError as error:
         raise TooLargeError(str(error)) from error
     return dynamics
+
+
+def _in_order(step: Step) -> list[Node]:
+    """The C makes one loop of neighbours of one size, so an affine map moves down to those of its first reader."""
+    nodes = step.graph.nodes
+    places: dict[int, int] = {}  # of each node: the position that it should follow
+    boundary = previous = 0
+    for position, node in enumerate(nodes):
+        if node.op != "affine":
+            if len(node.result) != len(nodes[previous].result):
+                boundary = previous
+            previous = position
+        for operand in node.operands:
+            for owner in set(step.graph.owners(operand).tolist()):
+                places.setdefault(owner, max(owner, boundary) if nodes[owner].op == "affine" else owner)
+
+    def place(position: int) -> tuple[int, bool]:
+        return places.get(position, position), nodes[position].op == "affine"
+
+    return [nodes[position] for position in sorted(range(len(nodes)), key=place) if nodes[position].op != "source"]
 
 
 def _shortened(node: Node) -> list[Array]:

@@ -9,16 +9,17 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_train.data.records import Record
 from lmssn_train.families.imported import Imported
+from lmssn_train.importing.graph import numbers
 from lmssn_train.importing.listing import integer_bounds, listed, magnitudes
 from lmssn_train.importing.steps import Scaling, Step
-from lmssn_train.importing.translation import Form
+from lmssn_train.importing.translation import STRETCH, Form
 from lmssn_train.model import ranges, region
 from lmssn_train.model.describing import input_statistics, measured_signal
 from lmssn_train.model.identified import Identified, InputStatistics, Stage
 from lmssn_train.model.signals import Signal, physical, standardised
 from lmssn_train.running.simulators import simulator_of
 
-_STRETCH = 4096  # samples whose states are held at a time
+_EXTREMES = 256
 _MOST_VALUES = 50_000_000  # that are computed to see how large each value of a step gets
 
 
@@ -99,14 +100,28 @@ def _staged(step: Step, span: int, records: Sequence[Array]) -> Stage:
     seen = np.zeros(step.graph.size)
     for record in records:
         state = step.initial.copy()
-        for first in range(0, len(record), _STRETCH):
-            u = record[first : first + _STRETCH]
+        for first in range(0, len(record), STRETCH):
+            u = record[first : first + STRETCH]
             states = simulator.simulate(u, state)[0]
             visited = np.vstack([reached, states, state])
             reached = np.array([visited.min(axis=0), visited.max(axis=0)])
             seen = np.maximum(seen, magnitudes(step, u[::stride], states[::stride]))
-    stage = ranges.staged(listed(step, span, integer_bounds(step, seen)), step.initial, reached, (None, None))
+    dynamics = listed(step, span, integer_bounds(step, seen))
+    limits = np.where(_stay_within_one(step, reached), [[-1], [1]], dynamics.limits)
+    return ranges.staged(replace(dynamics, limits=limits), step.initial, reached, (None, None))
 
-    # Most states of a network cannot leave -1 to 1, and so they never saturate.
-    low, high = stage.dynamics.limits
-    return replace(stage, dynamics=replace(stage.dynamics, limits=np.array([low.clip(max=-1), high.clip(min=1)])))
+
+def _stay_within_one(step: Step, reached: Array) -> Array:
+    """The states that even extreme inputs and states cannot drive beyond -1 to 1, as the output of a gated cell."""
+    random = np.random.default_rng(0)
+    computed = ~np.isin(step.following, np.append(step.u, step.x)) & (step.following.imag != 0)
+    chosen = computed & (np.abs(reached).max(axis=0) <= 1)
+    while chosen.any():
+        sizes = 10 ** random.uniform(0, 4, (_EXTREMES, 1))
+        u = sizes * random.standard_normal((_EXTREMES, len(step.u)))
+        x = np.where(chosen, 1, sizes) * random.choice([-1, 1], (_EXTREMES, len(step.x)))
+        leaving = chosen & ~(magnitudes(step, u, x)[numbers(step.following)] <= 1 + 1e-9)
+        if not leaving.any():
+            break
+        chosen &= ~leaving
+    return chosen

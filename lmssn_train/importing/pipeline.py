@@ -4,13 +4,13 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto
 
+from lmssn_codegen import __version__
 from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import CheckError, InputError
 from lmssn_train import limits
@@ -63,12 +63,13 @@ def import_network(
         model, measured = _with_measurements(model, data, [column for _, column in results], reading)
     found["nrmse"] = _errors(translation.form, before, after, measured)
     _judge(found["nrmse"], options)
-    _tell_memory(network, translation, options)
+    if not options.stream:
+        _tell_memory(network, translation.form)
     if translation.stream:
         found["stream"] = _as_stream(translation, before, after, records, measured, found["nrmse"])
 
     origin = {"file": path.name, "sha256": hashlib.sha256(source.SerializeToString()).hexdigest()[:16]}
-    provenance = {"lmssn": version("lmssn"), "imported": origin | found, "ranges": fingerprints(records)}
+    provenance = {"lmssn": __version__, "imported": origin | found, "ranges": fingerprints(records)}
     return replace(model, provenance=provenance)
 
 
@@ -101,7 +102,6 @@ def _proved(model: Identified, translation: Translation, inputs: Side, outputs: 
     difference = float((errors * outputs.scaling.gain).max())
     if not proof.accepts(errors):
         raise InputError(f"the standardised network differs from ONNX Runtime by {difference:.2g}")
-    log.info("within %.1e of ONNX Runtime at %d samples", difference, proof.samples)
     return {"samples": proof.samples, "difference": difference}
 
 
@@ -170,24 +170,24 @@ def _judge(errors: Mapping[str, float], options: ImportOptions) -> None:
                 f"the network does not match the measured {name}: its NRMSE is {error:.3g}, and a constant has 1; "
                 f"{scaling}, and check the order of --inputs"
             )
-        log.info("NRMSE against the measured %s: %.3g", name, error)
 
 
-def _tell_memory(network: Network, translation: Translation, options: ImportOptions) -> None:
-    form, first = translation.form, network.first
-    ports = network.ports
-    for state, output in ports.feedback.items():
+def _tell_memory(network: Network, form: Form) -> None:
+    layout = network.first.layout
+    for state, output in network.ports.feedback.items():
         log.info("the input %r is a state, and the output %r its next value", state, output)
-    if first.layout.length == form.span == 1 and any(n.op_type in USUAL_ACTIVATIONS for n in network.model.graph.node):
-        log.warning("the network is reset for every sample, so it has no memory; --stream keeps its state")
-    elif form.span > 1:
+    if form.span > 1:
         log.warning(
             "the network is reset for each window of %d samples, so every step runs it over a whole window: "
             "that costs %s multiply-adds",
             form.span,
             f"{form.dynamics.products:,}",
         )
-    elif not form.span and not options.stream and not first.layout.length and first.axes.time is None:
+    elif form.span and any(node.op_type in USUAL_ACTIVATIONS for node in network.model.graph.node):
+        log.warning("the network is reset for every sample, so it has no memory; --stream keeps its state")
+    elif not form.span and layout.is_window:
+        log.info("nothing before a window of %d samples has any effect, so the network runs as a stream", layout.length)
+    elif not form.span and not layout.length and network.first.axes.time is None:
         log.warning("the network runs as an endless stream; if it was trained on windows of N samples, give --window N")
 
 

@@ -94,6 +94,11 @@ class Layout:
         """Whether a long sequence takes several calls, which hand on their states."""
         return bool(self.length and self.ports.feedback)
 
+    @property
+    def is_window(self) -> bool:
+        """Whether each call takes a sequence of fixed length from a reset."""
+        return bool(self.length and not self.ports.feedback)
+
     def calls(
         self, samples: Array, run: Callable[[dict[str, Array]], Mapping[str, Array]], filler: float = 0.0
     ) -> Iterator[tuple[int, Array]]:

@@ -100,10 +100,11 @@ class Proof:
         outputs = np.vstack([simulate(trial.inputs) for trial in self.trials])
         return np.nanmax(np.abs(np.nan_to_num(outputs, nan=np.inf) - self.expected), axis=0)
 
-    def begins_alike(self, simulate: Simulate, length: int) -> bool:
-        """Whether the first samples of the first trial are about right."""
-        errors = np.abs(simulate(self.trials[0].inputs[:length]) - self.expected[:length])
-        return not (errors > _LOOSEST * np.nanmax(np.abs(self.expected))).any()
+    def beginnings(self, length: int) -> "Proof":
+        return Proof(self.original, [Trial(each.inputs[:length], each.span) for each in self.trials])
+
+    def passes(self, simulate: Simulate) -> bool:
+        return self.accepts(self.errors(simulate))
 
     def accepts(self, errors: Array) -> bool:
         size = np.nanmax(np.abs(self.expected), axis=0)
@@ -129,7 +130,7 @@ def cause(model: ModelProto, network: Unrolled) -> str:
             f"{odd.origin} does not do the same at every sample, so it cannot run step by step; "
             "if the network is meant for windows of one length, give that with --window"
         )
-    return "its result depends on the length of the sequence or on its batch, or it amplifies rounding errors"
+    return "it starts in a way that no initial state gives, mixes the members of a batch, or amplifies rounding errors"
 
 
 def _differing_node(model: ModelProto, network: Unrolled) -> str | None:

@@ -26,11 +26,12 @@ class Pattern:
         self.born = graph.times(np.arange(graph.size) * 1j)  # the time at which it first exists
         self._successors: list[list[int]] = []
 
-        alike = defaultdict(list)
+        alike = defaultdict(list)  # by kind, time and the node of the latest operand
         for position, node in enumerate(graph.nodes):
-            alike[_kind(node), node.time].append(position)
+            alike[_kind(node), node.time, self._latest(node)].append(position)
         for node in graph.nodes:
-            candidates = alike[_kind(node), node.time + 1] if node.time else []
+            anchors = self._successors[self._latest(node)] if node.operands else [0]
+            candidates = [each for anchor in anchors for each in alike[_kind(node), node.time + 1, anchor] if node.time]
             self._successors.append([each for each in candidates if self._continues(node, graph.nodes[each])])
             if self._successors[-1]:
                 self._link(node, graph.nodes[self._successors[-1][0]])
@@ -40,6 +41,11 @@ class Pattern:
             if later.any():
                 self.born[later] = self.born[own]
                 self.initial[later] = np.where(np.isnan(self.initial[own]), self.initial[later], self.initial[own])
+
+    def _latest(self, node: Node) -> int:
+        """The position of the node that computes its first operand of the present sample; 0 for an input."""
+        read = np.hstack([*node.operands, 0j])
+        return int(self.graph.owners(read)[self.graph.times(read).argmax()])
 
     def _continues(self, node: Node, later: Node) -> bool:
         graph = self.graph
@@ -127,9 +133,12 @@ def _states(pattern: Pattern, y: Array) -> Array:
     while True:
         found = pattern.graph.needed(np.append(y, pattern.following[states]), storable) & storable & ~states
         if not found.any():
-            return np.flatnonzero(states)
+            break
         chain = np.flatnonzero(found)
         while len(chain):  # a delay line, up to the present
             states[chain] = True
             chain = numbers(pattern.following[chain])
             chain = chain[storable[chain] & ~states[chain]]
+    # The oldest first, as a convolution reads them, and a cell's output before its memory, as a trained cell has them.
+    chosen = np.flatnonzero(states)
+    return chosen[np.lexsort([-pattern.graph.owners(chosen * 1j), pattern.graph.times(chosen * 1j)])]

@@ -22,6 +22,7 @@ from lmssn_train.importing.steps import Scaling, Step
 from lmssn_train.importing.unrolling import Unrolled, unrolled
 from lmssn_train.running.simulators import simulator_of
 
+STRETCH = 4096  # samples whose states are held at a time
 _LENGTHS = 7, 47, 263, 1031  # to unroll over where the file leaves that open, until one is past the longest delay
 
 
@@ -55,7 +56,10 @@ class Form:
         return self._whole.initial
 
     def simulate(self, inputs: Array) -> Array:
-        return simulator_of(self.dynamics).simulate(inputs, self.initial_state.copy())[1]
+        simulator = simulator_of(self.dynamics)
+        state = self.initial_state.copy()
+        stretches = np.split(inputs, range(STRETCH, len(inputs), STRETCH))
+        return np.vstack([simulator.simulate(each, state)[1] for each in stretches])
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,10 @@ class Translation:
     form: Form
     proof: Proof
     stream: Form | None = None  # of a network with a window, if it can also run without
+
+    @cached_property
+    def is_proved(self) -> bool:
+        return self.proof.passes(self.form.simulate)
 
 
 class Network:
@@ -97,41 +105,42 @@ class Network:
         """`records` are inputs in the units of the graph."""
         network = self.first
         while True:
-            try:
-                return self._proved(network, records)
-            except _ShortSightError:
-                if not self._lengths:
-                    raise
+            best = self._best(network, records)
+            if best.is_proved:
+                return best
+            # A delay or a window may be longer than the network was unrolled. It is then right up to that length.
+            length = len(network.samples)
+            if network.layout.is_window or not self._lengths:
+                break
+            if length >= _LENGTHS[1] and not best.proof.beginnings(length).passes(best.form.simulate):
+                break
             self._layouts = [network.layout]
             network = self._unrolled()
+        difference = best.proof.errors(best.form.simulate).max()
+        raise RefusedError(f"{cause(self.model, network)}; the result would differ by {difference:.2g}")
 
-    def _proved(self, network: Unrolled, records: Sequence[Array]) -> Translation:
+    def _best(self, network: Unrolled, records: Sequence[Array]) -> Translation:
+        """The first form that passes the proof, or else the first of all."""
         layout = network.layout
-        span = 0 if layout.is_stepped else layout.length or self._window or 0
+        span = layout.length if layout.is_window else self._window or 0
         original = Original.of(self.model, network)
-        whole_proof = Proof(original, trials(network, records, span))
+        whole = Proof(original, trials(network, records, span))
         refusal = "it has no state to run as a stream with"
-        failed: list[Translation] = []
+        failed = []
         for form, stream, own_span in self._forms(network, span):
-            is_cut = self._stream and own_span
-            proof = Proof(original, first_windows(whole_proof.trials, own_span)) if is_cut else whole_proof
+            proof = Proof(original, first_windows(whole.trials, own_span)) if self._stream and own_span else whole
             candidate = Translation(form, proof, None if form is stream else stream)
             try:
-                if proof.accepts(proof.errors(form.simulate)):
+                if candidate.is_proved:
                     return candidate
                 failed.append(candidate)
             except TooLargeError as error:
-                refusal = f"{error}; --stream runs it without a window" if candidate.stream else str(error)
                 if candidate.stream:
-                    break
+                    raise RefusedError(f"{error}; --stream runs it without its window of {own_span}") from error
+                refusal = str(error)
         if not failed:
             raise RefusedError(refusal)
-        form, proof = failed[0].form, failed[0].proof
-        refusal = f"{cause(self.model, network)}; the result would differ by {proof.errors(form.simulate).max():.2g}"
-        length = len(network.samples)
-        if not span and (length < _LENGTHS[1] or proof.begins_alike(form.simulate, length)):
-            raise _ShortSightError(refusal)
-        raise RefusedError(refusal)
+        return failed[0]
 
     def _forms(self, network: Unrolled, span: int) -> Iterator[tuple[Form, Form | None, int]]:
         """The candidates, the cheapest first. Each comes with the network as a stream, and with its window."""
@@ -151,10 +160,6 @@ class Network:
             except RefusedError:
                 return
             yield from self._forms(window, reach)
-
-
-class _ShortSightError(RefusedError):
-    """The network may have a delay or a window that is longer than it was unrolled."""
 
 
 def _forgets(stream: Form, span: int) -> bool:
