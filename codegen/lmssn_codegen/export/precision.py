@@ -155,7 +155,7 @@ def _by_work(step: Program) -> list[int]:
     def work(position: int) -> int:
         node = nodes[position]
         if node.op in MAPS:
-            return nodes[node.args[0]].value.size
+            return nodes[node.args[0]].value.size * (4 if node.op == "squares" else 1)
         return node.size * (20 if node.op in ("sigmoid", "tanh", "exp") else 2)
 
     computed = [i for i, node in enumerate(nodes) if node.op not in (*SOURCES, "gather") and node.type != "bool"]

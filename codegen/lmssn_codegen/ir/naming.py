@@ -5,7 +5,7 @@ from itertools import count, product
 from string import ascii_lowercase
 
 from lmssn_codegen.ir.operations import MAPS, Op
-from lmssn_codegen.ir.program import Program
+from lmssn_codegen.ir.program import Program, Status
 
 # Such a value is called after its operand, if that has a name ...
 _FUNCTIONS: dict[Op, str] = {
@@ -42,6 +42,8 @@ def subjects(step: Program) -> list[str]:
         node.name or (nodes[node.args[0]].name.removesuffix("_weights") if node.op in MAPS else "") for node in nodes
     ]
     serves = [name or "result" for name in own]
+    for bit, position in step.flags:
+        serves[position] = own[position] or str(Status(bit).name).lower()
     for position in reversed(range(len(nodes))):
         for arg in nodes[position].args:
             serves[arg] = own[arg] or serves[position]

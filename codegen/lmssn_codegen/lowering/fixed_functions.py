@@ -17,7 +17,6 @@ _FINE_TABLES = {"sigmoid": (-16, 16, 1 / 32), "exp": (-11, 0, 1 / 64)}
 _PIECES = {"sigmoid": (-16, 16, 1 / 2), "exp": (-16, 0, 1 / 2)}
 _POWERS = ("constant", "linear", "quadratic", "cubic", "quartic")
 _DEGREE = len(_POWERS) - 1
-_TABLE_LSB = 2.0**-14
 
 
 class FixedFunctions(FixedArithmetic, ABC):
@@ -51,8 +50,9 @@ class FixedFunctions(FixedArithmetic, ABC):
     def _interpolated(self, function: str, x: Fixed) -> Fixed:
         grid = (_FINE_TABLES if self.fine_tables else _TABLES)[function]
         position, bits, first = self._on_grid(x, *grid)
-        table = self._labelled(_samples(function, *grid) / _TABLE_LSB, f"{function}_table")
-        return Fixed.of(self.emit("interpolate", table, position, value=[bits, first]), _TABLE_LSB, 0, len(x.lsb))
+        lsb = 2.0**-15 if self.fine_tables else 2.0**-14
+        table = self._labelled((_samples(function, *grid, lsb) / lsb).clip(0, 2**15 - 1), f"{function}_table")
+        return Fixed.of(self.emit("interpolate", table, position, value=[bits, first]), lsb, 0, len(x.lsb))
 
     def _labelled(self, values: Array, label: str) -> int:
         position = self.integers(values)
@@ -81,10 +81,10 @@ def _exact(function: str, x: Array) -> Array:
     return np.exp(x) if function == "exp" else 1 / (1 + np.exp(-x))
 
 
-def _samples(function: str, low: float, high: float, step: float) -> Array:
+def _samples(function: str, low: float, high: float, step: float, lsb: float) -> Array:
     """Moved off the curve, so that the chords between them are right on average, although they are rounded down."""
     values = _exact(function, np.arange(low, high + step / 2, step))
-    rounded_down = np.minimum(np.diff(values)[1:], _TABLE_LSB) / 2
+    rounded_down = np.minimum(np.diff(values)[1:], lsb) / 2
     return np.concatenate([[0], values[1:-1] - np.diff(values, 2) / 12 + rounded_down, [1]])
 
 
