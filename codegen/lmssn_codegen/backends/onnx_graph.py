@@ -56,11 +56,11 @@ def _interface(program: Program, prefix: str, steps: list[str]) -> tuple[list[Va
         return helper.make_tensor_value_info(prefix + name, _element_type(type), shape)
 
     state = program.state_dtype, "batch", len(program.initial_state)
-    return [tensor("u", program.dtype, *steps, "batch", len(program.inputs)), tensor("state", *state)], [
-        *(tensor("y", program.dtype, *steps, "batch", len(program.outputs)) for _ in program.output_nodes),
-        tensor("next_state", *state),
-        tensor("status", "uint32", *steps, "batch"),
-    ]
+    inputs = [tensor("u", program.dtype, *steps, "batch", len(program.inputs)), tensor("state", *state)]
+    outputs = [tensor("next_state", *state), tensor("status", "uint32", *steps, "batch")]
+    if program.output is not None:
+        outputs.insert(0, tensor("y", program.dtype, *steps, "batch", len(program.outputs)))
+    return inputs, outputs
 
 
 class _Graph:

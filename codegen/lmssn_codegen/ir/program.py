@@ -16,6 +16,7 @@ from lmssn_codegen.ir.operations import Op, check_operands
 
 Type = Literal["bool", "real", "float32", "float64", "int16", "int32", "int64"]
 Width = Literal["double word", "word", "whole"]  # "whole" is a word that holds whole numbers
+_BITS = {"bool": 1, "int16": 16, "int32": 32, "float32": 32, "int64": 64, "float64": 64, "real": 64}
 
 
 class Status(IntFlag):
@@ -214,4 +215,4 @@ def formats(ports: Sequence[Port]) -> tuple[Array, Array]:
 
 
 def widest(types: Sequence[Type]) -> Type:
-    return max(types, key=lambda type: int(type[-2:]) if type[-1].isdigit() else type != "bool")
+    return max(types, key=_BITS.__getitem__)
