@@ -53,8 +53,8 @@ def fused(step: Step) -> Step:
             linear = merged
         if linear and linear.is_dense and len(linear.sources):
             result = target.affine(np.column_stack([linear.weights, linear.offsets]), linear.sources)
-        elif node.op == "add" and (blend := _blend(target, *operands) or _blend(target, *operands[::-1])):
-            result = blend.array
+        elif node.op == "add" and (gated := _increment(target, *operands) or _increment(target, *operands[::-1])):
+            result = gated.array
         else:
             result = emit_plainly(target, node, rows, operands)
         shared.update(numbers(result[readers[numbers(node.result[rows])] > 1]).tolist())
@@ -67,13 +67,13 @@ def _with_joint_gates(step: Step) -> Step:
     """Sigmoids of affine maps that read the same vector become one sigmoid of one map."""
     graph = step.graph
     gates = defaultdict(list)  # by what they read: each node with the rows of its map
-    for node in graph.nodes:
+    read = (owner for node in graph.nodes for each in node.operands for owner in graph.owners(each).tolist())
+    for node in (graph.nodes[owner] for owner in dict.fromkeys(read)):  # in the order of their use
         if node.op == "sigmoid":
-            sums = graph.nodes[graph.owners(node.operands[0])[0]]
+            sums = _producer(graph, node.operands[0])
             if sums.matrix is not None:
-                gates[sums.operands[0].tobytes()].append(
-                    (node, sums.matrix[numbers(node.operands[0] - sums.result[0])])
-                )
+                rows = sums.matrix[numbers(node.operands[0] - sums.result[0])]
+                gates[sums.operands[0].tobytes()].append((node, rows))
     places = {}
     for group in gates.values():
         joint = np.vstack([rows for _, rows in group])
@@ -86,26 +86,37 @@ def _with_joint_gates(step: Step) -> Step:
         if node not in places:
             return emit_plainly(target, node, rows, operands)
         joint, own = places[node]
-        read = target.nodes[target.owners(operands[0])[0]].operands[0]
-        return target.apply("sigmoid", target.affine(joint, read))[own]
+        sums = _producer(target, operands[0])
+        return target.apply("sigmoid", target.affine(joint, sums.operands[0]))[own]
 
     return step.copy(emit)
 
 
-def _blend(graph: Graph, first: Array, second: Array) -> Term | None:
-    """keep * old + (1 - keep) * new as an increment of the old value, which integer code does not round away."""
-    for keep, old in permutations(_operands(graph, first, "multiply"), 2):
-        for rest, new in permutations(_operands(graph, second, "multiply"), 2):
-            if np.array_equal(_operands(graph, rest, "subtract"), [np.ones(len(keep)), keep]):
-                if graph.nodes[graph.owners(new)[0]].op == "source":  # the gate is written the other way round
-                    return Term(graph, new) + Term(graph, keep) * (Term(graph, old) - new)
-                return Term(graph, old) + Term(graph, rest) * (Term(graph, new) - old)
+def _increment(graph: Graph, first: Array, second: Array) -> Term | None:
+    """gate * state + second as the state plus an increment, so that integer code does not round its memory away."""
+    for keep, state in permutations(_operands(graph, first, "multiply"), 2):
+        if not state.imag.all() or _producer(graph, state).op != "source":
+            continue
+        old = Term(graph, state)
+        complement = _operands(graph, keep, "subtract")
+        gate = complement[1] if complement and (complement[0] == 1).all() else keep
+        if _producer(graph, gate).op not in ("sigmoid", "clamp"):
+            continue
+        rest = 1.0 - Term(graph, keep) if gate is keep else Term(graph, gate)
+        for share, new in permutations(_operands(graph, second, "multiply"), 2):
+            if np.array_equal(share, rest.array):
+                return old + rest * (Term(graph, new) - old)
+        return old + (Term(graph, second) - rest * old)
     return None
+
+
+def _producer(graph: Graph, vector: Array) -> Node:
+    return graph.nodes[graph.owners(vector)[0]]
 
 
 def _operands(graph: Graph, vector: Array, op: str) -> tuple[Array, ...]:
     """Of the node that computes just this vector by this operation; none if there is no such node."""
-    node = graph.nodes[graph.owners(vector)[0]]
+    node = _producer(graph, vector)
     return node.operands if node.op == op and np.array_equal(node.result, vector) else ()
 
 
