@@ -50,14 +50,14 @@ def import_network(
         found: dict[str, Any] = {"window": translation.form.span or None}
         if network.is_quantised:
             found["quantisation"] = _quantisation(source, translation, after)
+        if records:
+            model = with_ranges(translation.form, before, after, records)
+        else:
+            model = without_ranges(translation.form, before, after, reading.dt)
+        found["proof"] = _proved(model, translation, before, after)
     except RefusedError as error:
         raise InputError(f"cannot import {path}: {error}") from error
 
-    if records:
-        model = with_ranges(translation.form, before, after, records)
-    else:
-        model = without_ranges(translation.form, before, after, reading.dt)
-    found["proof"] = _proved(model, translation, before, after)
     measured: dict[str, list[Record]] = {}
     if outputs is not None:
         model, measured = _with_measurements(model, data, [column for _, column in results], reading)
@@ -101,7 +101,7 @@ def _proved(model: Identified, translation: Translation, inputs: Side, outputs: 
     errors = proof.errors(lambda u: outputs.scaling.inverse(unguarded_run(model, inputs.scaling(u))))
     difference = float((errors * outputs.scaling.gain).max())
     if not proof.accepts(errors):
-        raise InputError(f"the standardised network differs from ONNX Runtime by {difference:.2g}")
+        raise RefusedError(f"once standardised, it differs from ONNX Runtime by {difference:.2g}")
     return {"samples": proof.samples, "difference": difference}
 
 
