@@ -39,7 +39,7 @@ FAMILIES = {
     "koopman": {"model": "koopman", **ENCODED, "lifted": 4},
     "pnlss": {"model": "pnlss", "order": 2},
     "narx": {"model": "narx", "order": 2, "max_splits": 3, "partition": "lolimot"},
-    "nfir": {"model": "nfir", "order": 24, "max_splits": 2},
+    "nfir": {"model": "nfir", "order": 24, "max_splits": 4},
 }
 
 
