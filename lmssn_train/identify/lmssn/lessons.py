@@ -12,15 +12,17 @@ from lmssn_train.running.simulators import simulator_of
 
 _LESSONS = 4  # records of made-up inputs
 _PIECES = 8  # a piece of a lesson is at most this many times shorter than a record, or than a lesson
-_WANDER = 0.2  # of gains, and of offsets in standard deviations
+_WANDER = 0.12  # of gains, and of offsets in standard deviations
 _PACE = 0.15  # the standard deviation of the logarithm of a piece's speed
 _SWITCH_LEVELS = 16
+_LEAST_WEIGHT, _WEIGHT = 0.08, 2.0  # of a lesson's sample; a recorded one says less, the less white its errors are
 _STRAY = 4.0  # a teacher whose squared distance from the median is so many times the usual one has half a say
 
 
 def lessons_of(
     teachers: Sequence[Stage],
     error: float,
+    persistence: float,
     records: Sequence[Section],
     delays: Sequence[int],
     samples: int,
@@ -29,11 +31,12 @@ def lessons_of(
     """The teachers' outputs on made-up inputs. A sample counts for less where they disagree by more than they err."""
     emphasis = records[0].disturbance.emphasis if records[0].disturbance else 1.0
     errors = error / emphasis
+    weight = _LEAST_WEIGHT + _WEIGHT * persistence**2
     lessons = []
     for inputs in _varied_inputs(records, delays, samples, random):
         runs = [simulator_of(each.dynamics).simulate(inputs, each.initial_state.astype(float))[1] for each in teachers]
         mean, variance = consensus(np.array(runs), errors)
-        lesson = Section.of(inputs, mean, errors**2 / (errors**2 + variance))
+        lesson = Section.of(inputs, mean, weight * errors**2 / (errors**2 + variance))
         lessons.append(replace(lesson, weights=lesson.weights * emphasis))
     return lessons
 

@@ -18,6 +18,7 @@ from lmssn_train.identify.lmssn.member import Member
 from lmssn_train.identify.lmssn.relevance import relevance
 from lmssn_train.identify.lmssn.starts import WORTHWHILE, LinearFits
 from lmssn_train.identify.lmssn.student import Student
+from lmssn_train.identify.structure import lowest_order
 
 log = logging.getLogger("lmssn")
 
@@ -32,7 +33,7 @@ class _Effort:
 
 _EFFORTS = {
     "quick": _Effort(1, 2, 60_000, 0),
-    "normal": _Effort(FOLDS, 2, 80_000, 24_000),
+    "normal": _Effort(FOLDS, 2, 80_000, 48_000),
     "thorough": _Effort(3 * FOLDS, 3, 200_000, 100_000),
 }
 _TRIAL_ROUNDS = 3
@@ -87,11 +88,15 @@ class _Identification:
 
     def _choose_order(self) -> None:
         options, seats = self.job.options, self.effort.seats
-        while options.order is None and self._fits(0).allows(self.committee.form.order + 1):
-            if not self._challenge(
-                self._tried(replace(self.committee.form, order=self.committee.form.order + 1), seats)
-            ):
-                break
+        if options.order is None:
+            first = self.committee
+            while self._fits(0).allows(self.committee.form.order + 1) and self._challenge(self._with_order(1)):
+                pass
+            while self.committee.form.order <= first.form.order and self.committee.form.order > lowest_order(options):
+                smaller = self._with_order(-1)  # linear models pass nonlinearity off as further states
+                if smaller.is_beaten_by(self.committee):
+                    break
+                self.committee = smaller
         form = self.committee.form
         delays = corrected_delays(self.committee) if options.delays is None else form.delays
         self._find_disturbance()
@@ -119,7 +124,13 @@ class _Identification:
             random = np.random.default_rng(job.options.seed)
             teachers = [each.stage for each in sizes]
             lessons = lessons_of(
-                teachers, committee.score, self.data.records, form.delays, self.effort.lesson_samples, random
+                teachers,
+                committee.score,
+                committee.persistence,
+                self.data.records,
+                form.delays,
+                self.effort.lesson_samples,
+                random,
             )
         student = Student(member, size, self.data.with_delays(form.delays), lessons)
         with job.until(0.88):
@@ -141,6 +152,10 @@ class _Identification:
             importance=self.importance,
             unused=form.unused,
         )
+
+    def _with_order(self, change: int) -> Committee:
+        form = self.committee.form
+        return self._tried(replace(form, order=form.order + change), self.effort.seats)
 
     def _challenge(self, larger: Committee) -> bool:
         wins = self.committee.is_beaten_by(larger)
