@@ -136,11 +136,13 @@ def _most_lags(records: Sequence[Section]) -> int:
 def plausible_delays(data: TrainingData) -> list[tuple[int, ...]]:
     """Dead times up to where each input's impulse response sets in; then none; then longer ones.
 
-    An effect need not have a linear part, so the response to an input's square can make the first ones shorter.
+    A dead time that is too long cannot be made up for. So each half of the data has to show it, and the responses to
+    the inputs' squares too, as an effect need not have a linear part.
     """
-    records = data.thinned(_SAMPLES).records
-    with_squares = [replace(record, inputs=np.hstack([record.inputs, record.inputs**2 / 2])) for record in records]
-    early, late = _onsets(records, 1)
+    records = data.thinned(2 * _SAMPLES).records
+    halves = [each[: len(each) // 2] for each in records], [each[len(each) // 2 :] for each in records]
+    with_squares = [replace(record, inputs=np.hstack([record.inputs, record.inputs**2 / 2])) for record in halves[0]]
+    early, late = np.minimum(*(_onsets(half, 1) for half in halves))
     early = np.minimum(early, _onsets(with_squares, 2)[0])
     return list(dict.fromkeys(tuple(each.tolist()) for each in (early, 0 * early, late)))
 

@@ -71,7 +71,7 @@ class LinearFits:
         choices = plausible_delays(self.data)
         if len(choices) == 1:
             return choices
-        errors = {delays: self._error(self.options.order or 3, delays) for delays in choices}
+        errors = {delays: self.linear(self.options.order or 3, delays, thorough=False).error for delays in choices}
         kept = [(0,) * len(choices[0])]
         for delays in filter(any, choices):  # from short to long
             factor = WORTHWHILE if any(kept[-1]) else 1

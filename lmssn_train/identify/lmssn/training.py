@@ -38,6 +38,7 @@ _EFFORTS = {
 }
 _TRIAL_ROUNDS = 3
 _SCOUTS, _SCOUT_ORDER = 2, 3  # at a lower order, a dead time would stand in for a missing state
+_CLEARLY = 0.92  # a few splits say little about dead times, so it takes this much to overrule the likeliest
 _STUDENT_SHARE = 3  # times the samples of a member
 _DRIFT_SAMPLES = 400_000
 
@@ -77,12 +78,14 @@ class _Identification:
         seats = min(self.effort.seats, _SCOUTS)
         roomy = self.job.options.order is None and len(choices) > 1 and self._fits(0).allows(_SCOUT_ORDER)
         scout_order = max(order, _SCOUT_ORDER) if roomy else order
-        shortest, *longer = (Form(scout_order, delays) for delays in sorted(choices, key=sum))
-        self.committee = self._seated(shortest, seats)
+        likeliest, *others = (Form(scout_order, delays) for delays in choices)
+        self.committee = self._seated(likeliest, seats)
         self.job.has_a_model()
         self._grow(self.committee, _TRIAL_ROUNDS)
-        for form in longer:
-            self._challenge(self._tried(form, seats))
+        for form in others:
+            rival = self._tried(form, seats)
+            if rival.score < _CLEARLY * self.committee.score:
+                self.committee = rival
         self._find_disturbance()
         self.committee = self._tried(replace(self.committee.form, order=order), self.effort.seats)
 
