@@ -75,16 +75,20 @@ def free_run_errors(stage: Stage, record: Section) -> Array:
     return np.nan_to_num(_errors(stage, record, record.weights > 0)) * record.weights
 
 
+def first_state(stage: Stage, record: Section) -> Array:
+    """At its first measured sample."""
+    window, guess = record[warmup_rows(record.weights > 0)], stage.initial_state.astype(float)
+    return fitted_state(simulator_of(stage.dynamics), window, guess, stage.training_error or 0.1).copy()
+
+
 def _errors(stage: Stage, record: Section, scored: Array) -> Array:
     """Of a free run whose state comes from the first measured samples, as that of a test does."""
     errors = np.full(record.outputs.shape, np.nan)
     if not scored.any():
         return errors
-    simulator, first = simulator_of(stage.dynamics), warmup_rows(record.weights > 0)
-    state = fitted_state(simulator, record[first], stage.initial_state.astype(float), stage.training_error or 0.1)
-    rows = slice(first.start, np.flatnonzero(scored.any(axis=1))[-1] + 1)
+    rows = slice(warmup_rows(record.weights > 0).start, np.flatnonzero(scored.any(axis=1))[-1] + 1)
     run = replace(record, weights=np.ones(record.weights.shape))[rows]
-    errors[rows] = run.errors(simulator.simulate(run.inputs, state)[1])
+    errors[rows] = run.errors(simulator_of(stage.dynamics).simulate(run.inputs, first_state(stage, record))[1])
     return np.where(scored, errors, np.nan)
 
 

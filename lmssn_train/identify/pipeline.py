@@ -81,6 +81,10 @@ def identify(
 
     pooled = float(np.sqrt(np.mean([score.error**2 for score in scores.values()]))) if scores else None
     stage = replace(outcome.stage, validation_error=pooled)
+    if (
+        len(records) > 1 and len({record.file for record in records}) == 1
+    ):  # a run of that file starts with its first part
+        stage = replace(stage, initial_state=held_out.first_state(stage, data.records[0]).clip(*stage.state_range))
     model = prepared.identified(stage, outcome.delays, outcome.margin, [inputs[i] for i in outcome.unused])
     model = calibrated(model, prepared.data, [run.errors for run in runs])
     provenance = {"selection": method if options.selection == "auto" else options.selection, "warnings": warnings}

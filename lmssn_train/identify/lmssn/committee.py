@@ -37,7 +37,7 @@ class Committee:
     def grow(self, rounds: float, report: Callable[[float], None]) -> None:
         """The score is not monotone, so growth goes on past a plateau. `report` hears the score after each round."""
         workers = self.members[0].trainer.workers
-        while self.rounds < rounds and self.rounds - self._ranked()[0] < _PATIENCE:
+        while self.rounds < rounds and not self._has_levelled_off():
             if not any(workers.side_by_side(lambda member: member.growth.split(), self.members)):
                 break
             report(self.score)
@@ -57,7 +57,7 @@ class Committee:
 
     def is_beaten_by(self, larger: "Committee") -> bool:
         """By enough to pay for a state or a dead time. Under white noise, small gains are real ones."""
-        return larger.score < (1 - _LEAST_GAIN - _GAIN * self.persistence) * self.score
+        return larger.score < self._worthwhile() * self.score
 
     def merged(self, rivals: "Committee") -> "Committee":
         """Each seat goes to the start that has learnt more. Both have the same form and size."""
@@ -91,6 +91,13 @@ class Committee:
 
         pairs = [*zip(self.members, self.best_sizes(), strict=True)]
         return _typical(self.members[0].trainer.workers.side_by_side(errors, pairs))
+
+    def _worthwhile(self) -> float:
+        return 1 - _LEAST_GAIN - _GAIN * self.persistence
+
+    def _has_levelled_off(self) -> bool:
+        earlier = self._scores()[:-_PATIENCE]
+        return len(earlier) > 0 and self.score > self._worthwhile() * earlier.min()
 
     def _scores(self) -> Array:
         """After each round."""

@@ -1,13 +1,13 @@
 """The members of a committee teach a student: what they agree on, it learns on far more inputs than were recorded."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_train.data.section import Section, delayed
-from lmssn_train.model.identified import Stage
+from lmssn_train.identify.lmssn.committee import Committee
+from lmssn_train.identify.lmssn.trainer import Assessed
 from lmssn_train.running.simulators import simulator_of
 
 _LESSONS = 4  # records of made-up inputs
@@ -19,25 +19,17 @@ _LEAST_WEIGHT, _WEIGHT = 0.08, 2.0  # of a lesson's sample; a recorded one says 
 _STRAY = 4.0  # a teacher whose squared distance from the median is so many times the usual one has half a say
 
 
-def lessons_of(
-    teachers: Sequence[Stage],
-    error: float,
-    persistence: float,
-    records: Sequence[Section],
-    delays: Sequence[int],
-    samples: int,
-    random: np.random.Generator,
-) -> list[Section]:
+def lessons_of(committee: Committee, teachers: Sequence[Assessed], inputs: Sequence[Array]) -> list[Section]:
     """The teachers' outputs on made-up inputs. A sample counts for less where they disagree by more than they err."""
-    emphasis = records[0].disturbance.emphasis if records[0].disturbance else 1.0
-    errors = error / emphasis
-    weight = _LEAST_WEIGHT + _WEIGHT * persistence**2
+    disturbance = committee.members[0].trainer.data.records[0].disturbance
+    emphasis = disturbance.emphasis if disturbance else 1.0
+    errors = committee.score / emphasis
+    weight = (_LEAST_WEIGHT + _WEIGHT * committee.persistence**2) * emphasis**2
     lessons = []
-    for inputs in _varied_inputs(records, delays, samples, random):
-        runs = [simulator_of(each.dynamics).simulate(inputs, each.initial_state.astype(float))[1] for each in teachers]
+    for u in inputs:
+        runs = [simulator_of(each.stage.dynamics).simulate(u, each.stage.initial_state.copy())[1] for each in teachers]
         mean, variance = consensus(np.array(runs), errors)
-        lesson = Section.of(inputs, mean, weight * errors**2 / (errors**2 + variance))
-        lessons.append(replace(lesson, weights=lesson.weights * emphasis))
+        lessons.append(Section.of(u, mean, weight * errors**2 / (errors**2 + variance)))
     return lessons
 
 
@@ -49,7 +41,7 @@ def consensus(runs: Array, error: Array | float) -> tuple[Array, Array]:
     return mean, np.average((runs - mean) ** 2, axis=0, weights=weights)
 
 
-def _varied_inputs(
+def varied_inputs(
     records: Sequence[Section], delays: Sequence[int], samples: int, random: np.random.Generator
 ) -> list[Array]:
     """Pieces of the recorded inputs in another order, a little faster or slower, with other gains and offsets."""

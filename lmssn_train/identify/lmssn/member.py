@@ -10,8 +10,6 @@ from lmssn_train.families.lmssn import Lmssn
 from lmssn_train.identify.lmssn.growth import Growth
 from lmssn_train.identify.lmssn.trainer import Assessed, Trainer
 
-_HELD_OUT = 0.5
-
 
 class Member:
     def __init__(self, trainer: Trainer, linear: Lmssn, number: int, *, refined: bool) -> None:
@@ -29,7 +27,7 @@ class Member:
         """Lower is better. Held-out samples are a noisy judge, so the training error has a say too."""
         criterion = self.trainer.options.selection
         if size.held_out_error is not None and criterion not in ("aicc", "bic"):
-            return float(np.sqrt(_HELD_OUT * size.held_out_error**2 + (1 - _HELD_OUT) * size.error**2))
+            return float(np.sqrt((size.held_out_error**2 + size.error**2) / 2))
         count = self.trainer.objective.measurements / size.noise.memory  # correlated residuals count for less
         parameters = size.model.n_parameters
         if criterion == "bic":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lmssn_codegen.arrays import Array
 from lmssn_codegen.errors import InputError
 from lmssn_train import limits
 from lmssn_train.data.training import TrainingData
@@ -50,18 +51,21 @@ class LinearFits:
         most = min(self.options.max_parameters or np.inf, self.data.samples / 4)
         return order <= _HIGHEST_ORDER and skeleton(self.options, order, *self.names).n_parameters <= most
 
-    def scan(self) -> tuple[int, list[Delays]]:
-        """The order past which linear models gain little, and the dead times worth a try, the likeliest first."""
+    def scan(self, gain: float = WORTHWHILE) -> tuple[int, list[Delays]]:
+        """The order past which linear models gain little, and the dead times worth a try, the likeliest first.
+
+        Each further state has to lower the errors by the factor `gain`.
+        """
         choices = self._delays()
         if self.options.order:
             return self.options.order, choices
         order = lowest_order(self.options)
-        lowest = self._error(order, choices[0])
+        lowest = self._errors(order, choices[0])
         for higher in range(order + 1, _HIGHEST_ORDER + 1):
             if higher > order + 2 or not self.allows(higher):
                 break
-            error = self._error(higher, choices[0])
-            if error < WORTHWHILE ** (higher - order) * lowest:
+            error = self._errors(higher, choices[0])
+            if (error < gain ** (higher - order) * lowest).all():
                 order, lowest = higher, error
         return order, choices
 
@@ -79,10 +83,10 @@ class LinearFits:
                 kept.append(delays)
         return [delays for delays in choices if delays in kept]
 
-    def _error(self, order: int, delays: Delays) -> float:
-        """Not the training error alone, which the initial states of short records can hide."""
-        member = self.member(self.linear(order, delays, thorough=False), delays, 0)
-        return member.score(member.sizes[0]) + 1e-5
+    def _errors(self, order: int, delays: Delays) -> Array:
+        """In training, where the initial states of short records can hide much, and on held-out data."""
+        size = self.member(self.linear(order, delays, thorough=False), delays, 0).sizes[0]
+        return np.array([size.error, size.held_out_error or size.error]) + 1e-5
 
     def member(self, linear: Linear, delays: Delays, number: int) -> Member:
         """Members of different numbers start in different bases, and every third from the refined linear model."""

@@ -14,7 +14,9 @@ from lmssn_train.model.identified import Stage
 from lmssn_train.model.ranges import state_ranges
 from lmssn_train.running.simulators import simulator_of
 
-_GAIN = 0.004  # of a split, as a share of the squared error on new data; growth ends after two rounds with less
+# Growth ends after two rounds in which a split gains less than these shares of the squared error on new data: of all
+# of it, and of the part that is not white noise.
+_LEAST_GAIN, _GAIN = 0.001, 0.003
 _SETBACK = 1.05  # a size whose validation error is above this multiple of the best gives way to a smaller one
 _ITERATIONS = 10
 
@@ -30,7 +32,7 @@ class Student:
         self.stage = size.stage
         self.sizes = [each.stage for each in member.sizes]
 
-    def grow(self, samples: int, expected_error: float) -> None:
+    def grow(self, samples: int, expected_error: float, persistence: float) -> None:
         """On so many recorded samples, until what it lacks is lost in the error to expect on new data."""
         trainer = self._trainer(self._data.thinned(samples))
         first = self._taught(trainer)
@@ -41,7 +43,7 @@ class Student:
         while idle < 2 and growth.split():
             before, after = growth.sizes[-2:]
             gain = (before.error**2 - after.error**2) / (after.model.n_splits - before.model.n_splits)
-            idle = idle + 1 if gain < _GAIN * expected_error**2 else 0
+            idle = idle + 1 if gain < (_LEAST_GAIN + _GAIN * persistence) * expected_error**2 else 0
             self.sizes.append(self._on_records(trainer, growth.sizes[-2]))
             if not idle:
                 self._offer(trainer, after)

@@ -13,10 +13,10 @@ from lmssn_train.identify.disturbances import estimate_disturbance, with_disturb
 from lmssn_train.identify.job import Job, Outcome
 from lmssn_train.identify.lmssn.committee import Committee, Form
 from lmssn_train.identify.lmssn.dead_times import corrected_delays
-from lmssn_train.identify.lmssn.lessons import lessons_of
+from lmssn_train.identify.lmssn.lessons import lessons_of, varied_inputs
 from lmssn_train.identify.lmssn.member import Member
 from lmssn_train.identify.lmssn.relevance import relevance
-from lmssn_train.identify.lmssn.starts import WORTHWHILE, LinearFits
+from lmssn_train.identify.lmssn.starts import LinearFits
 from lmssn_train.identify.lmssn.student import Student
 from lmssn_train.identify.structure import lowest_order
 
@@ -29,16 +29,17 @@ class _Effort:
     rivals: int  # starts that compete for each seat
     samples: int  # that a member grows on, counted once for each output
     lesson_samples: int
+    revises: bool = True  # its dead times and inputs, and starts again with them
 
 
 _EFFORTS = {
-    "quick": _Effort(1, 2, 60_000, 0),
-    "normal": _Effort(FOLDS, 2, 80_000, 48_000),
+    "quick": _Effort(1, 2, 60_000, 0, revises=False),
+    "normal": _Effort(FOLDS, 2, 60_000, 48_000),
     "thorough": _Effort(3 * FOLDS, 3, 200_000, 100_000),
 }
-_TRIAL_ROUNDS = 3
+_TRIAL_ROUNDS, _REVIEW_ROUNDS = 3, 6
 _SCOUTS, _SCOUT_ORDER = 2, 3  # at a lower order, a dead time would stand in for a missing state
-_CLEARLY = 0.92  # a few splits say little about dead times, so it takes this much to overrule the likeliest
+_CLEARLY = 0.92  # linear models and a few splits are rough judges, so it takes this factor in error to sway them
 _STUDENT_SHARE = 3  # times the samples of a member
 _DRIFT_SAMPLES = 400_000
 
@@ -63,22 +64,22 @@ class _Identification:
         self.starts = 0  # so far
 
     def run(self) -> Outcome:
-        with self.job.until(0.35):
+        with self.job.until(0.3):
             self._scout()
             self._choose_order()
+        with self.job.until(0.45):
+            self._review()
         with self.job.until(0.7):
             self._grow(self.committee)
-            self._drop_inputs()
         return self._delivered()
 
     def _scout(self) -> None:
-        """Single models find the dead times and the drift, both of which would mislead the choice of the order."""
+        """A few models find the dead times and the drift, both of which would mislead the choice of the order."""
         log.info("fitting linear models")
-        order, choices = self._fits(0).scan()
+        order, choices = self._fits(0).scan(_CLEARLY)
         seats = min(self.effort.seats, _SCOUTS)
         roomy = self.job.options.order is None and len(choices) > 1 and self._fits(0).allows(_SCOUT_ORDER)
-        scout_order = max(order, _SCOUT_ORDER) if roomy else order
-        likeliest, *others = (Form(scout_order, delays) for delays in choices)
+        likeliest, *others = (Form(max(order, _SCOUT_ORDER) if roomy else order, delays) for delays in choices)
         self.committee = self._seated(likeliest, seats)
         self.job.has_a_model()
         self._grow(self.committee, _TRIAL_ROUNDS)
@@ -90,32 +91,37 @@ class _Identification:
         self.committee = self._tried(replace(self.committee.form, order=order), self.effort.seats)
 
     def _choose_order(self) -> None:
-        options, seats = self.job.options, self.effort.seats
-        if options.order is None:
-            first = self.committee
-            while self._fits(0).allows(self.committee.form.order + 1) and self._challenge(self._with_order(1)):
-                pass
-            while self.committee.form.order <= first.form.order and self.committee.form.order > lowest_order(options):
-                smaller = self._with_order(-1)  # linear models pass nonlinearity off as further states
-                if smaller.is_beaten_by(self.committee):
-                    break
-                self.committee = smaller
-        form = self.committee.form
-        delays = corrected_delays(self.committee) if options.delays is None else form.delays
-        self._find_disturbance()
-        if delays != form.delays:
-            self.committee = self._tried(replace(form, delays=delays), seats)
-        self.committee = self._with_rivals(self.committee)
-
-    def _drop_inputs(self) -> None:
-        if len(self.job.names[0]) == 1:
+        """Go up for as long as that pays, or else down, since linear models pass nonlinearity off as further states."""
+        if self.job.options.order is not None:
             return
-        self.importance, unused = relevance(self.committee)
-        if unused:
-            leaner = self._with_rivals(self._tried(replace(self.committee.form, unused=unused), self.effort.seats))
-            self._grow(leaner)
-            if WORTHWHILE * leaner.score < self.committee.score:
-                self.committee = leaner
+        first = self.committee
+        while self._fits(0).allows(self.committee.form.order + 1):
+            larger = self._with_order(1)
+            if not self.committee.is_beaten_by(larger):
+                break
+            self.committee = larger
+        while first.form.order >= self.committee.form.order > lowest_order(self.job.options):
+            smaller = self._with_order(-1)
+            if smaller.is_beaten_by(self.committee):
+                break
+            self.committee = smaller
+
+    def _review(self) -> None:
+        """Half-grown members know enough to correct the dead times, and to tell which inputs are of no use."""
+        committee = self.committee = self._with_rivals(self.committee)
+        self._grow(committee, _REVIEW_ROUNDS)
+        self._find_disturbance()
+        form = committee.form
+        if self.job.options.delays is None and self.effort.revises:
+            form = replace(form, delays=corrected_delays(committee))
+        if len(form.delays) > 1:
+            self.importance, unused = relevance(committee)
+            form = replace(form, unused=unused) if self.effort.revises else form
+        if form != committee.form:
+            revised = self._with_rivals(self._tried(form, self.effort.seats))
+            self._grow(revised, _REVIEW_ROUNDS)
+            if _CLEARLY * revised.score < committee.score:
+                self.committee = revised
 
     def _delivered(self) -> Outcome:
         job, committee, form = self.job, self.committee, self.committee.form
@@ -125,23 +131,13 @@ class _Identification:
         lessons: list[Section] = []
         if len(sizes) > 1 and not size.model.is_linear:
             random = np.random.default_rng(job.options.seed)
-            teachers = [each.stage for each in sizes]
-            lessons = lessons_of(
-                teachers,
-                committee.score,
-                committee.persistence,
-                self.data.records,
-                form.delays,
-                self.effort.lesson_samples,
-                random,
-            )
+            inputs = varied_inputs(self.data.records, form.delays, self.effort.lesson_samples, random)
+            lessons = lessons_of(committee, sizes, inputs)
         student = Student(member, size, self.data.with_delays(form.delays), lessons)
         with job.until(0.88):
             if lessons:
                 log.info("teaching one model what the committee knows")
-                student.grow(
-                    _STUDENT_SHARE * self.samples, committee.score * (0.25 + 0.75 * committee.persistence) ** 0.5
-                )
+                student.grow(_STUDENT_SHARE * self.samples, committee.score, committee.persistence)
         with job.until(1.0):
             student.finish()
         folds = {self._fold(seat): each.stage for seat, each in enumerate(sizes[:FOLDS])}
@@ -159,11 +155,6 @@ class _Identification:
     def _with_order(self, change: int) -> Committee:
         form = self.committee.form
         return self._tried(replace(form, order=form.order + change), self.effort.seats)
-
-    def _challenge(self, larger: Committee) -> bool:
-        wins = self.committee.is_beaten_by(larger)
-        self.committee = larger if wins else self.committee
-        return wins
 
     def _with_rivals(self, committee: Committee) -> Committee:
         for _ in range(self.effort.rivals - 1):
@@ -200,7 +191,6 @@ class _Identification:
         stage = min(self.committee.best_sizes(), key=lambda size: size.error).stage
         errors = [held_out.free_run_errors(stage, record) for record in records]
         self.data = with_disturbance(self.data, estimate_disturbance(records, errors))
-        log.debug("%s", self.data.records[0].disturbance)
 
     def _fold(self, seat: int) -> int | None:
         """That its member holds out; none if validation records do that job."""
