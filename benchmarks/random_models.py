@@ -6,8 +6,8 @@ import numpy as np
 
 from lmssn import Model
 from lmssn_train.families.recurrent import Layer, Recurrent, shapes
-from lmssn_train.identify.structure import skeleton
 from lmssn_train.identify.options import FitOptions
+from lmssn_train.identify.structure import skeleton
 from lmssn_train.model import region
 from lmssn_train.model.identified import InputStatistics, Stage
 from lmssn_train.model.signals import Signal

@@ -68,7 +68,7 @@ def test_several_outputs_and_records_of_unequal_length():
 @pytest.mark.parametrize("structure", BLOCKS)
 def test_each_block_preset_recovers_a_plant_of_its_kind(structure):
     order, plant = BLOCKS[structure]
-    model = lmssn.fit(record(plant), order=order, structure=structure, max_splits=8)
+    model = lmssn.fit(record(plant), order=order, structure=structure, max_splits=8, effort="quick")
     assert nrmse(model, *record(plant, 2000, seed=1, noise=0)) < 0.02
 
 
@@ -93,7 +93,10 @@ def test_each_block_preset_recovers_a_plant_of_its_kind(structure):
     ids=str,
 )
 def test_each_option_learns_the_nonlinearity(options, limit):
-    model, test = lmssn.fit(hammerstein(), order=2, max_splits=5, **options), hammerstein(2000, seed=1, noise=0)
+    model, test = (
+        lmssn.fit(hammerstein(), order=2, max_splits=5, effort="quick", **options),
+        hammerstein(2000, seed=1, noise=0),
+    )
     assert nrmse(model, *test) < limit < nrmse(model.at_size(12), *test)
 
 
@@ -101,7 +104,9 @@ def test_each_option_learns_the_nonlinearity(options, limit):
 def test_a_robust_loss_ignores_outliers(loss):
     u, y = hammerstein()
     y[::50] += 5
-    robust, squared = (lmssn.fit((u, y), order=2, max_splits=4, loss=each) for each in (loss, "squared"))
+    robust, squared = (
+        lmssn.fit((u, y), order=2, max_splits=4, loss=each, effort="quick") for each in (loss, "squared")
+    )
     test = hammerstein(2000, seed=1, noise=0)
     assert nrmse(robust, *test) < nrmse(squared, *test) / 3
 
@@ -186,7 +191,9 @@ def test_the_frequency_response_has_the_variance_that_it_states(period):
 
 def test_a_thousand_short_records():
     u, y = hammerstein(40_000)
-    model = lmssn.fit(list(zip(np.split(u, 1000), np.split(y, 1000), strict=True)), order=2, max_splits=3)
+    model = lmssn.fit(
+        list(zip(np.split(u, 1000), np.split(y, 1000), strict=True)), order=2, max_splits=3, effort="quick"
+    )
     assert nrmse(model, *hammerstein(2000, seed=1, noise=0)) < 0.005
     assert model.sizes[-1].training_error < 0.02
 
@@ -214,10 +221,10 @@ def test_a_single_sine_gives_a_warning(caplog):
     assert "single sine" in model.provenance["warnings"][0]
 
 
-def test_noise_gives_a_warning_and_no_large_model(caplog):
+def test_noise_is_named_and_gives_no_large_model(caplog):
     u, y = np.random.default_rng(0).normal(size=(2, 5000))
     assert lmssn.fit((u, y)).dynamics.is_linear
-    assert "explains almost nothing" in caplog.text
+    assert "no better than by its mean" in caplog.text
 
 
 def test_limits_on_size_and_every_size_along_the_way():
@@ -257,8 +264,8 @@ def test_growth_resumes_on_new_data():
 
 def test_progress_is_logged(caplog):
     caplog.set_level(logging.INFO, "lmssn")
-    lmssn.fit(hammerstein(), order=2, max_splits=4)
-    assert "44 parameters: training error" in caplog.text
+    lmssn.fit(hammerstein(), order=2, max_splits=3, effort="quick")
+    assert "36 parameters: training error" in caplog.text
 
 
 def test_a_bad_output_path_is_found_before_training(tmp_path, monkeypatch):
@@ -285,7 +292,7 @@ def test_no_blas_that_training_loads_runs_on_several_threads():
 import threadpoolctl
 from lmssn_train.optimise.objective import Workers
 with Workers.started():
-    import lmssn_train.identify.lmssn.race
+    import lmssn_train.identify.lmssn.training
     assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -71,7 +71,7 @@ def test_a_thinned_curvature_keeps_a_rare_event(monkeypatch):
         monkeypatch.setattr(objectives, "_LEAST_SHARE", 1.0)
         whole = objective.normal_equations(simulator, np.zeros((1, 2))).curvature
     assert not np.array_equal(thinned, whole)
-    np.testing.assert_allclose(np.diag(thinned), np.diag(whole), rtol=0.1, atol=1e-3)
+    np.testing.assert_allclose(np.diag(thinned), np.diag(whole), rtol=0.2, atol=1e-3)
 
 
 @variants

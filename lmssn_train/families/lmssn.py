@@ -65,6 +65,11 @@ class Lmssn(Family):
         return sum(len(network.local_models) - 1 for network in self.networks)
 
     @property
+    def has_integrator(self) -> bool:
+        """As `with_integrator` makes it."""
+        return self.networks[0].equations == self.networks[0].shared == (0,)
+
+    @property
     def is_linear(self) -> bool:
         return self.n_splits == 0
 
@@ -152,6 +157,14 @@ class Lmssn(Family):
             replace(n, splitting=kept(n.splitting), local=kept(n.local), shared=kept(n.shared)) for n in self.networks
         )
         return replace(self, networks=tuple(networks))
+
+    def with_integrator(self) -> "Lmssn":
+        """Of a structure with a network for each state: the first state acts on no other, and linearly on itself."""
+        networks = [
+            replace(each, splitting=each.splitting[1:], local=each.local[1:], shared=(0,) if i == 0 else ())
+            for i, each in enumerate(self.networks[: self.order])
+        ]
+        return replace(self, networks=(*networks, *self.networks[self.order :]))
 
     def with_zero_outputs(self, outputs: Sequence[int]) -> "Lmssn":
         networks = []

@@ -18,12 +18,17 @@ _MOST_EMPHASIS = 30  # on one output over another
 _EVIDENCE = 4.0  # the logarithm of the likelihood ratio that a drift needs against none
 
 
-def estimate_disturbance(records: Sequence[Section], errors: Sequence[Array]) -> Disturbance | None:
+def estimate_disturbance(
+    records: Sequence[Section], errors: Sequence[Array], *, drifting: bool = True
+) -> Disturbance | None:
     """From each record's weighted errors. None if a single output shows no drift."""
-    drift, pole = _drift(records, errors)
+    totals = sum(np.sum(record.weights**2, axis=0) for record in records) + 1e-30
+    bias = sum(np.sum(each * record.weights, axis=0) for each, record in zip(errors, records, strict=True)) / totals
+    centred = [each - bias * record.weights for each, record in zip(errors, records, strict=True)]
+    drift, pole = _drift(records, centred) if drifting else Disturbance.none(len(bias))[:2]
     if len(drift) == 1 and not drift.any():
         return None
-    sizes = np.sum(np.vstack(errors) ** 2, axis=0) / (sum(np.sum(each.weights**2, axis=0) for each in records) + 1e-30)
+    sizes = np.sum(np.vstack(errors) ** 2, axis=0) / totals
     emphasis = np.maximum(sizes, sizes.max() / _MOST_EMPHASIS**2 + 1e-30) ** -0.5
     return Disturbance(drift, pole, emphasis / np.sqrt(np.mean(emphasis**2)))
 

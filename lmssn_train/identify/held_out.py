@@ -13,6 +13,7 @@ from lmssn_train.optimise.noise import Noise
 from lmssn_train.running.free_run import fitted_state
 from lmssn_train.running.simulators import simulator_of
 
+_LONG_WARMUP = 1000  # samples
 _PARTS = 10  # of the held-out samples, whose errors show how much the error of a record varies
 _DOUBTFUL = 0.15  # the relative standard error of an error that says too little
 _FEWEST_INDEPENDENT = 12  # samples
@@ -71,14 +72,16 @@ def on_folds(unseen: Mapping[int, Stage], data: TrainingData) -> list[Run]:
 
 
 def free_run_errors(stage: Stage, record: Section) -> Array:
-    """Weighted, and 0 where nothing was measured."""
-    return np.nan_to_num(_errors(stage, record, record.weights > 0)) * record.weights
+    """Weighted, and 0 where nothing was measured. The state comes from a long stretch, so that it leaves no error."""
+    simulator = simulator_of(stage.dynamics)
+    state = fitted_state(simulator, record[:_LONG_WARMUP], stage.initial_state.astype(float), stage.usual_error)
+    return record.errors(simulator.simulate(record.inputs, state.copy())[1])
 
 
 def first_state(stage: Stage, record: Section) -> Array:
     """At its first measured sample."""
     window, guess = record[warmup_rows(record.weights > 0)], stage.initial_state.astype(float)
-    return fitted_state(simulator_of(stage.dynamics), window, guess, stage.training_error or 0.1).copy()
+    return fitted_state(simulator_of(stage.dynamics), window, guess, stage.usual_error).copy()
 
 
 def _errors(stage: Stage, record: Section, scored: Array) -> Array:

@@ -26,6 +26,7 @@ from lmssn_train.running import scaling
 from lmssn_train.running.simulators import simulator_of
 
 _SLOWEST_ANALYSER = 100_000  # samples
+_NOISE_BELOW_ZERO = 0.05  # of the highest value
 _TOPIC = "The sensor in its place"
 
 
@@ -160,7 +161,6 @@ def prepare(
         )
         inputs, flags = _new_inputs(input_names, records, covered, enable)
     inputs = tuple(_saturating(signal, values_at(records, i)[enabled], enable) for i, signal in enumerate(inputs))
-    candidates = parent.never_negative if parent else output_names
     prepared = Prepared(
         inputs=inputs,
         outputs=outputs,
@@ -169,7 +169,7 @@ def prepare(
         idle_inputs=parent.idle_inputs if parent else _idle_inputs(records, inputs, enable, enabled, covered),
         analysers=analysers,
         task=task,
-        never_negative=tuple(each.name for each in outputs if each.name in candidates and each.trained[0] >= 0),
+        never_negative=_never_negative(outputs, parent),
         flags=tuple(flags),
         parent=parent,
     )
@@ -191,6 +191,14 @@ def _analysers(options: InstallationOptions, outputs: Sequence[str], dt: float |
         limits.check("analyser's dead time in samples", analyser.dead_time / dt, limits.DELAY)
         limits.check("analyser's time constant in samples", analyser.time_constant / dt, _SLOWEST_ANALYSER)
     return analysers
+
+
+def _never_negative(outputs: Sequence[Signal], parent: Identified | None) -> tuple[str, ...]:
+    """Noise around 0 in new data does not take a parent's limit away, which would change the code of its export."""
+    if parent is None:
+        return tuple(signal.name for signal in outputs if signal.trained[0] >= 0)
+    limited = [signal for signal in outputs if signal.name in parent.never_negative]
+    return tuple(signal.name for signal in limited if signal.trained[0] >= -_NOISE_BELOW_ZERO * signal.trained[1])
 
 
 def _measured(record: Record) -> Array:

@@ -34,6 +34,11 @@ class Stage:
         if not (self.state_range[0] < self.state_range[1]).all():
             raise ValueError("the state range is empty")
 
+    @property
+    def usual_error(self) -> float:
+        """The training error, or a stand-in for it."""
+        return self.training_error or 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class InputStatistics:

@@ -26,7 +26,6 @@ from lmssn_train.running.traced import ProgramSimulator
 
 _BLOCK = 16_384  # samples, so that the guards work within the processor's cache
 _STARTS = 8
-_USUAL_ERROR = 0.1  # stands in for the training error of a network that was trained elsewhere
 
 
 @dataclass(frozen=True)
@@ -150,7 +149,7 @@ def _warm_start(model: Identified, inputs: Array, measured: Array) -> _WarmStart
     window = behind_lags(Section.of(delayed(u, delays, u[0]), y), outputs, model.analysers, model.dt)
 
     stage = model.stage
-    noise = stage.training_error or _USUAL_ERROR
+    noise = stage.usual_error
     x = fitted_state(
         simulator_of(model.dynamics), window, stage.initial_state.astype(float), noise, _other_starts(stage)
     )

@@ -84,7 +84,7 @@ class Observer:
         builder = self.builder
         equation = "learnt_offset += rate innovation\nlearnt_gain += rate innovation y"
         builder.begin("Learning from the sensors", equation)
-        expected = (y * self.gain + self.standard_offset).clamp(-self.reach, self.reach).named("expected_reading")
+        expected = self._within_reach(y * self.gain + self.standard_offset, "expected_reading")
         innovation = self.invalid.select(0.0, self.readings - expected)
         if disabled is not None:
             innovation = disabled.select(0.0, innovation)
@@ -100,12 +100,16 @@ class Observer:
         builder.update(self.stored_gain, self.gain + lesson * leverage * builder.constant(rates, "gain_rate"))
         return innovation
 
+    def _within_reach(self, value: Value, name: str) -> Value:
+        ends = scaling.ends(self.builder, np.array([-self.reach, self.reach]), name)
+        return value.clamp(*ends).named(name)
+
     def _through_analysers(self, y: Value) -> Value:
         builder = self.builder
         dt = self.model.dt
         assert dt is not None
         builder.begin("Dead time and lag of the sensors", "m(k) = m(k-1) + (1 - pole) (y(k - d) - m(k-1))")
-        y = y.clamp(-self.reach, self.reach).named("sensed_output")
+        y = self._within_reach(y, "sensed_output")
         readings = [y[i] for i in range(len(y))]
         for i, signal in enumerate(self.model.outputs):
             analyser = self.model.analysers.get(signal.name)
@@ -116,10 +120,10 @@ class Observer:
                 about = f"dead time of the sensor of {signal.name}, oldest first"
                 line = builder.state(f"sensor_delay{i + 1}", about, np.zeros(delay), limits, "word")
                 builder.update(line, builder.concatenate([line, readings[i]])[1:])
-                readings[i] = line[0].clamp(-self.reach, self.reach)
+                readings[i] = self._within_reach(line[0], f"delayed_output{i + 1}")
             about = f"{signal.name} as its sensor should read it, standardised"
             stored = builder.state(f"sensor_lag{i + 1}", about, [0.0], [[-self.reach], [self.reach]])
-            lagged = stored.clamp(-self.reach, self.reach)
+            lagged = self._within_reach(stored, f"earlier_reading{i + 1}")
             rate = builder.constant(1 - analyser.pole(dt), f"sensor_lag_rate{i + 1}")
             readings[i] = (lagged + (readings[i] - lagged) * rate).named(f"lagged_output{i + 1}")
             builder.update(stored, readings[i])

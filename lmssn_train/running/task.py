@@ -107,7 +107,8 @@ class TaskBuilder(Builder):
         zeros = np.zeros(len(readings))
         kept = self.state("last_reading", "of each sensor, standardised", zeros, [zeros - reach, zeros + reach])
         fresh = self.state("reading_fresh", "1 if the model has not used it", zeros, [zeros, zeros + 1], "whole")
-        readings = self.update(kept, invalid.select(kept, readings).clamp(-reach, reach))
+        ends = scaling.ends(self, np.array([-reach, reach]), "last_reading")
+        readings = self.update(kept, invalid.select(kept, readings).clamp(*ends))
         available = invalid.select(fresh.clamp(0.0, 1.0), 1.0).named("reading_available")
         self.update(fresh, self._due.select(0.0, available))
         return readings, available < 1.0

@@ -24,6 +24,7 @@ log = logging.getLogger("lmssn")
 # The RMS difference from the trained model that the arithmetic may cause, over the output's standard deviation.
 TOLERANCES = {"int16": 2e-3, "int32": 2e-5, "float32": 2e-3, "float64": 2e-5}
 _BOUND_LENIENCY = 5  # a bound of uncertainty is good to a few per cent at best
+_CALIBRATABLE_AIM = 2 / 3  # of the tolerance: later weights and other data have to meet it in the same formats
 _REMEDIES = {"int16": "--dtype int32", "int32": "--dtype float64", "float32": "--dtype float64"}
 
 
@@ -55,7 +56,7 @@ def lower(step: Program, reference: Reference, options: ExportOptions, earlier: 
         best = trials.measured(FloatLowering(trials.step, options.dtype).run(), Layout())
     else:
         best = trials.fixed(earlier=earlier)
-        if not trials.passes(best):
+        if not trials.passes(best, trials.aim):
             best = _refined(trials, best, earlier)
     if trials.passes(best):
         return best
@@ -63,10 +64,10 @@ def lower(step: Program, reference: Reference, options: ExportOptions, earlier: 
     how = (
         f"in {options.dtype}, even with 32-bit factors," if best.layout.wide and not earlier else f"in {options.dtype}"
     )
-    remedy = "export it without --like" if earlier else f"choose {_REMEDIES.get(options.dtype, 'another --dtype')}"
+    remedy = "leave out --like" if earlier else f"choose {_REMEDIES.get(options.dtype, 'another --dtype')}"
     raise CheckError(
         f"{how} {step.outputs[worst].name} differs from the trained model by {best.arithmetic_error[worst]:.3%} of its "
-        f"standard deviation, above the tolerance of {tolerance_of(options):.3%}; {remedy} or a larger --tolerance"
+        f"standard deviation, above the tolerance of {tolerance_of(options):.3%}; {remedy}, or raise --tolerance"
     )
 
 
@@ -90,9 +91,10 @@ class _Trials:
             reference.error_of(received.outputs, received.status),
         ]
         self.allowed = np.linalg.norm(allowances, axis=0)
+        self.aim = _CALIBRATABLE_AIM if options.calibratable else 1.0
 
-    def passes(self, lowered: Lowered) -> bool:
-        return bool((lowered.arithmetic_error <= self.allowed).all())
+    def passes(self, lowered: Lowered, share: float = 1.0) -> bool:
+        return bool((lowered.arithmetic_error <= share * self.allowed).all())
 
     def measured(self, program: Program, layout: Layout) -> Lowered:
         run = free_runs(program, self.reference.records)
@@ -120,17 +122,22 @@ def _refined(trials: _Trials, plain: Lowered, earlier: Layout | None) -> Lowered
     """First take the care that costs no time. If that is not enough, widen as little as will do."""
     trials.operands = typical_operands(trials.step, trials.reference.records)
     careful = trials.fixed(earlier=earlier)
-    if trials.passes(careful) or earlier or trials.options.dtype != "int16":
+    if trials.passes(careful):
+        return careful
+    if trials.passes(plain):
+        return plain
+    if earlier or trials.options.dtype != "int16":
         return careful
     dearest_first = _by_work(trials.step)
     wide = set(dearest_first)
     best = trials.fixed(wide)
+    aim = trials.aim if trials.passes(best, trials.aim) else 1.0
 
     def narrow(candidates: list[int]) -> None:
         """Return as many as possible to 16 bits, the first ones first."""
         nonlocal wide, best
         rest = wide.difference(candidates)
-        if rest and trials.passes(leaner := trials.fixed(rest)):
+        if rest and trials.passes(leaner := trials.fixed(rest), aim):
             wide, best = rest, leaner
         elif len(candidates) > 1:
             narrow(candidates[: len(candidates) // 2])

@@ -27,7 +27,6 @@ from lmssn_train.running.free_run import fitted_state
 from lmssn_train.running.simulators import TrainableForm, simulator_of, trainable_of
 from lmssn_train.running.traced import Traced
 
-_USUAL_ERROR = 0.1  # stands in for the training error of a network that was trained elsewhere
 _NARROW = 0.15  # of an output's spread in training; a drive with less stays at one level ...
 _CLEAR = 10  # ... unless that is so many times what a gain and an offset leave unexplained
 _SPREADS = (0.01, 0.02, 0.04, 0.1, 0.3, 1.0, 4.0)  # of the prior on the change of a weight of median effect
@@ -58,7 +57,7 @@ class Change:
         simulator = simulator_of(self.stage.dynamics)
         guess = self.stage.initial_state.astype(float)
         for record in records:
-            state = fitted_state(simulator, self.target(record)[:100], guess, _error_of(self.stage))
+            state = fitted_state(simulator, self.target(record)[:100], guess, self.stage.usual_error)
             yield simulator.simulate(record.inputs, state)
 
     def errors(self, records: Sequence[Section]) -> list[Array]:
@@ -104,14 +103,10 @@ def growths(job: Job, parent: Identified, start: Change, records: Sequence[Secti
     options = replace(job.options, model="lmssn", hard=dynamics.hard)
     trainer = Trainer(TrainingData([*map(start.target, records), rehearsal]), options, job.workers)
     soft = replace(dynamics, hard=False)
-    first = trainer.assess(trainer.starting_from(soft, start.stage.initial_state, _error_of(start.stage)))
+    first = trainer.assess(trainer.starting_from(soft, start.stage.initial_state, start.stage.usual_error))
     growth = Growth(trainer, first, first, [options.seed])
     while growth.split():
         yield replace(start, kind="growth", stage=growth.sizes[-1].stage)
-
-
-def _error_of(stage: Stage) -> float:
-    return stage.training_error or _USUAL_ERROR
 
 
 def _robust(job: Job, change: Change, records: Sequence[Section]) -> Sequence[Section]:

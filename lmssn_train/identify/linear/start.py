@@ -54,6 +54,9 @@ class Linear:
             basis = np.linalg.pinv(rows / np.linalg.norm(rows, axis=1, keepdims=True))
             return _transformed(self.matrix, basis, np.zeros(order))
 
+        if structure.has_integrator:  # the slowest mode comes first, and the other states are blind to it
+            poles, modes = np.linalg.eig(self.matrix[:order, :order])
+            rotation = np.linalg.qr(np.column_stack([modes[:, np.abs(poles - 1).argmin()].real, rotation[:, 1:]]))[0]
         combinations = rotation.T.ravel()
         if missing.any():
             from scipy.optimize import least_squares

@@ -11,7 +11,9 @@ import numpy as np
 
 from lmssn_codegen.arrays import Array
 from lmssn_train.analysis.settling import is_sound
+from lmssn_train.data.error_filter import Disturbance
 from lmssn_train.data.section import Section
+from lmssn_train.identify.disturbances import with_disturbance
 from lmssn_train.identify.job import Delays
 from lmssn_train.identify.lmssn.member import Member
 from lmssn_train.identify.lmssn.trainer import Assessed
@@ -27,6 +29,7 @@ class Form:
     order: int
     delays: Delays
     unused: tuple[int, ...] = ()  # inputs that have no effect
+    integrator: bool = False  # the first state adds up, and acts on no other
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ class Committee:
             if not any(workers.side_by_side(lambda member: member.growth.split(), self.members)):
                 break
             report(self.score)
+
+    def allow_for(self, disturbance: Disturbance | None) -> None:
+        for member in self.members:
+            member.growth.move_to(member.trainer.on(with_disturbance(member.trainer.data, disturbance)))
 
     @property
     def rounds(self) -> int:

@@ -66,6 +66,12 @@ class Growth:
         self.sizes.append(self._deployable(self.current))
         return True
 
+    def move_to(self, trainer: Trainer) -> None:
+        """Go on with the same records under another disturbance, by which all sizes are judged anew."""
+        self.trainer = trainer
+        self.current = trainer.assess(self.current.estimate)
+        self.sizes[:] = [trainer.assess(size.estimate) for size in self.sizes]
+
     def _room(self, model: Lmssn) -> int:
         """For further parameters."""
         linear = (model.order + model.n_outputs) * model.width

@@ -14,20 +14,27 @@ from lmssn_train.identify.lmssn.trainer import Assessed, Trainer
 class Member:
     def __init__(self, trainer: Trainer, linear: Lmssn, number: int, *, refined: bool) -> None:
         """Unless it is `refined`, growth starts from `linear` as it is."""
-        self.trainer = trainer
         guess = trainer.assess(trainer.starting_from_linear(linear))
         trained = trainer.assess(trainer.train(guess.estimate, guess, 10 if refined else 4, 1e-3))
         self.growth = Growth(trainer, trained, trained if refined else guess, [trainer.options.seed, number])
         self.sizes = self.growth.sizes
 
+    @property
+    def trainer(self) -> Trainer:
+        return self.growth.trainer
+
     def after(self, rounds: int) -> Assessed:
         return self.sizes[min(rounds, len(self.sizes) - 1)]
 
     def score(self, size: Assessed) -> float:
-        """Lower is better. Held-out samples are a noisy judge, so the training error has a say too."""
+        """Lower is better. Held-out samples are a noisy judge, so the training error has a say too.
+
+        So have the errors with their drift, which may be the slow errors of the model itself.
+        """
         criterion = self.trainer.options.selection
         if size.held_out_error is not None and criterion not in ("aicc", "bic"):
-            return float(np.sqrt((size.held_out_error**2 + size.error**2) / 2))
+            whole = np.hypot(size.stage.training_error or 0, size.stage.validation_error or 0)
+            return float(np.sqrt(whole * np.hypot(size.error, size.held_out_error) / 2))
         count = self.trainer.objective.measurements / size.noise.memory  # correlated residuals count for less
         parameters = size.model.n_parameters
         if criterion == "bic":

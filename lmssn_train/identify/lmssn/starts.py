@@ -88,17 +88,17 @@ class LinearFits:
         size = self.member(self.linear(order, delays, thorough=False), delays, 0).sizes[0]
         return np.array([size.error, size.held_out_error or size.error]) + 1e-5
 
-    def member(self, linear: Linear, delays: Delays, number: int) -> Member:
+    def member(self, linear: Linear, delays: Delays, number: int, *, integrator: bool = False) -> Member:
         """Members of different numbers start in different bases, and every third from the refined linear model."""
-        refined = self.options.model == "linear" or number % 3 == 2
+        refined = self.options.model == "linear" or integrator or number % 3 == 2
         source = linear if refined else linear.unrefined or linear
         structure = skeleton(self.options, linear.order, *self.names).without_inputs(self.unused)
-        model = source.in_basis(number, self.options.seed, structure)
+        model = source.in_basis(number, self.options.seed, structure.with_integrator() if integrator else structure)
         if model.n_parameters > (self.options.max_parameters or limits.PARAMETERS):
             raise InputError(f"the linear model of order {linear.order} already has {model.n_parameters} parameters")
         # A state that barely forgets, such as a position, can go far beyond where it was in training.
         integrating = (1 - source.slowest_pole) * max(map(len, self.data.records)) < 1
-        margin = _INTEGRATOR_MARGIN if integrating else STATE_MARGIN
+        margin = _INTEGRATOR_MARGIN if integrating or integrator else STATE_MARGIN
         trainer = Trainer(self.data.with_delays(delays), self.options, self.workers, margin)
         return Member(trainer, model, number, refined=source is linear)
 

@@ -26,6 +26,7 @@ STATE_MARGIN = 0.25  # a state saturates this share of its trained range beyond 
 RANGE_TOLERANCE = 0.01  # so that a state that rests at the end of its range does not flicker across it
 # The first splits reshape the states. A tight limit would then become a nonlinearity that training cannot move.
 _EARLY_SPLITS, _EARLY_MARGIN = 3, 10.0
+_DIVERGED = 1e12
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,12 @@ class Trainer:
 
     def starting_from_linear(self, model: Lmssn) -> Estimate[Simulator]:
         """For a linear model, one step of Gauss-Newton gives the initial states of all sections."""
-        simulator = Simulator(model)
-        system = self.objective.normal_equations(simulator, np.zeros((len(self.objective.sections), model.order)))
-        curvature = system.state_curvature + 0.1 * np.eye(model.order)
-        return Estimate(simulator, np.linalg.solve(curvature, system.state_gradient[..., None])[..., 0])
+        simulator, states = Simulator(model), np.zeros((len(self.objective.sections), model.order))
+        system = self.objective.normal_equations(simulator, states)
+        if np.abs(system.state_curvature).max() < _DIVERGED:
+            curvature = system.state_curvature + 0.1 * np.eye(model.order)
+            states = np.linalg.solve(curvature, system.state_gradient[..., None])[..., 0]
+        return Estimate(simulator, states)
 
     def first_states(self, estimate: Estimate[Simulator]) -> Array:
         """Of each record."""

@@ -18,6 +18,7 @@ from lmssn_train.identify.lmssn.member import Member
 from lmssn_train.identify.lmssn.relevance import relevance
 from lmssn_train.identify.lmssn.starts import LinearFits
 from lmssn_train.identify.lmssn.student import Student
+from lmssn_train.identify.lmssn.trainer import Assessed
 from lmssn_train.identify.structure import lowest_order
 
 log = logging.getLogger("lmssn")
@@ -40,6 +41,7 @@ _EFFORTS = {
 _TRIAL_ROUNDS, _REVIEW_ROUNDS = 3, 6
 _SCOUTS, _SCOUT_ORDER = 2, 3  # at a lower order, a dead time would stand in for a missing state
 _CLEARLY = 0.92  # linear models and a few splits are rough judges, so it takes this factor in error to sway them
+_SLOW = 20  # time constants in a record, below which a state may be an integrator
 _STUDENT_SHARE = 3  # times the samples of a member
 _DRIFT_SAMPLES = 400_000
 
@@ -67,9 +69,12 @@ class _Identification:
         with self.job.until(0.3):
             self._scout()
             self._choose_order()
+            self._try_integrator()
         with self.job.until(0.45):
             self._review()
         with self.job.until(0.7):
+            self._grow(self.committee, _REVIEW_ROUNDS + 2)
+            self._find_disturbance()
             self._grow(self.committee)
         return self._delivered()
 
@@ -106,9 +111,21 @@ class _Identification:
                 break
             self.committee = smaller
 
+    def _try_integrator(self) -> None:
+        """Where a position may be anywhere, what a model learns from it is an accident of the recording."""
+        options, committee = self.job.options, self.committee
+        if options.structure != "miso" or options.equations or committee.form.order < 2:
+            return
+        linear = self._fits(0).linear(committee.form.order, committee.form.delays, thorough=False)
+        if (1 - linear.slowest_pole) * max(map(len, self.data.records)) < _SLOW:
+            rival = self._tried(replace(committee.form, integrator=True), self.effort.seats)
+            if rival.score < committee.score:
+                self.committee = rival
+
     def _review(self) -> None:
         """Half-grown members know enough to correct the dead times, and to tell which inputs are of no use."""
         committee = self.committee = self._with_rivals(self.committee)
+        self._find_disturbance()
         self._grow(committee, _REVIEW_ROUNDS)
         self._find_disturbance()
         form = committee.form
@@ -125,14 +142,12 @@ class _Identification:
 
     def _delivered(self) -> Outcome:
         job, committee, form = self.job, self.committee, self.committee.form
-        self._find_disturbance()
-        sizes = committee.sound_sizes()
+        sizes, lessons = committee.best_sizes(), list[Section]()
+        with job.until(0.75):
+            self._find_disturbance()
+            sizes = committee.sound_sizes()
+            lessons = self._lessons(sizes)
         member, size = min(zip(committee.members, sizes, strict=True), key=lambda pair: pair[0].score(pair[1]))
-        lessons: list[Section] = []
-        if len(sizes) > 1 and not size.model.is_linear:
-            random = np.random.default_rng(job.options.seed)
-            inputs = varied_inputs(self.data.records, form.delays, self.effort.lesson_samples, random)
-            lessons = lessons_of(committee, sizes, inputs)
         student = Student(member, size, self.data.with_delays(form.delays), lessons)
         with job.until(0.88):
             if lessons:
@@ -151,6 +166,13 @@ class _Identification:
             importance=self.importance,
             unused=form.unused,
         )
+
+    def _lessons(self, teachers: list[Assessed]) -> list[Section]:
+        if len(teachers) == 1 or all(each.model.is_linear for each in teachers):
+            return []
+        random = np.random.default_rng(self.job.options.seed)
+        inputs = varied_inputs(self.data.records, self.committee.form.delays, self.effort.lesson_samples, random)
+        return lessons_of(self.committee, teachers, inputs)
 
     def _with_order(self, change: int) -> Committee:
         form = self.committee.form
@@ -173,7 +195,7 @@ class _Identification:
         linear = self._fits(first // seats % seats, form).linear(form.order, form.delays)
 
         def member(seat: int) -> Member:
-            return self._fits(seat, form).member(linear, form.delays, first + seat)
+            return self._fits(seat, form).member(linear, form.delays, first + seat, integrator=form.integrator)
 
         return Committee(form, self.job.workers.side_by_side(member, range(seats)))
 
@@ -187,10 +209,14 @@ class _Identification:
         )
 
     def _find_disturbance(self) -> None:
+        """Slow errors of a small model look like drift too, so this is repeated as the members grow."""
         records = self.job.data.thinned(_DRIFT_SAMPLES).with_delays(self.committee.form.delays).records
         stage = min(self.committee.best_sizes(), key=lambda size: size.error).stage
         errors = [held_out.free_run_errors(stage, record) for record in records]
-        self.data = with_disturbance(self.data, estimate_disturbance(records, errors))
+        squared = self.job.options.loss == "squared"  # outliers would lead the filter of a drift astray
+        disturbance = estimate_disturbance(records, errors, drifting=squared)
+        self.data = with_disturbance(self.data, disturbance)
+        self.committee.allow_for(disturbance)
 
     def _fold(self, seat: int) -> int | None:
         """That its member holds out; none if validation records do that job."""
