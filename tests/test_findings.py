@@ -19,11 +19,12 @@ def first_order(samples, seed, noise=0.01):
     return u[100:], y[100:] + random.normal(0, noise, samples)
 
 
-def controlled(pole, gain, samples=2000):
-    """Under proportional control, with noise in the loop."""
+def controlled(pole, gain, samples=2000, late=False):
+    """Under proportional control, with noise in the loop. A `late` controller acts on the sample before."""
     random, rows, y = np.random.default_rng(0), [], 0.0
     for setpoint, noise in zip(steps(samples, random), random.normal(0, 0.1, samples), strict=True):
-        rows.append((gain * (setpoint - y), y))
+        seen = rows[-1][1] if late and rows else y
+        rows.append((gain * (setpoint - seen), y))
         y = pole * y + 0.1 * rows[-1][0] + noise
     return tuple(np.transpose(rows))
 
@@ -58,7 +59,7 @@ def test_feedback_round_a_stable_plant_is_named_and_none_is_seen_without_it():
     def warned(data):
         return any("feedback" in each for each in lmssn.fit(data, **QUICK).provenance["warnings"])
 
-    assert warned(controlled(0.98, 2))
+    assert warned(controlled(0.98, 2, late=True))
     assert not warned(first_order(2000, 0, noise=0.1))
 
 

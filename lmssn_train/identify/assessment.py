@@ -13,6 +13,7 @@ from lmssn_train.optimise.objective import Objective, Workers
 from lmssn_train.running.free_run import fitted_state
 from lmssn_train.running.local import Simulates
 
+_TYPICAL = 0.95  # the share of held-out errors that count in full when models are compared
 _SETTLING = 200  # samples from the initial state, whose states count as trained too
 
 
@@ -44,6 +45,7 @@ class Runs:
     reached: Array  # (2, order): the least and largest states
     centre: Array
     scale: Array  # the states' standard deviations
+    pace: Array  # their RMS change in a step, over `scale`
     errors: list[Array]  # weighted, and without drift
     error: float
     error_without_drift: float
@@ -66,20 +68,24 @@ class Assessor:
             states, outputs = simulator.simulate(record.inputs, first_states[index].copy())
             from_default = simulator.simulate(record.inputs[:_SETTLING], initial_state.copy())[0]
             x = np.vstack([states, from_default]).T.copy()
-            statistics = x.min(axis=1), x.max(axis=1), x.sum(axis=1), np.sum(x**2, axis=1), np.full(len(x), x.shape[1])
+            changes = np.sum(np.diff(x[:, : len(states)]) ** 2, axis=1)
+            sums = x.sum(axis=1), np.sum(x**2, axis=1), changes, np.full(len(x), x.shape[1])
+            statistics = x.min(axis=1), x.max(axis=1), *sums
             held = [Scored.of(each, outputs) for each in self.data.held_out[index : index + 1]]
             return np.array(statistics), Scored.of(record, outputs), held
 
         statistics, scored, held = zip(*self._training.each(run), strict=True)
         lows, highs, *sums = np.transpose(statistics, (1, 0, 2))
-        total, squares, count = (each.sum(axis=0) for each in sums)
+        total, squares, changes, count = (each.sum(axis=0) for each in sums)
         centre = total / count
-        errors = self._errors(scored)
+        scale = np.sqrt(np.maximum(squares / count - centre**2, 0)) + 1e-6 * np.abs(centre) + 1e-9
+        errors = self.errors(scored)
         return Runs(
             initial_state=initial_state,
             reached=np.array([lows.min(axis=0), highs.max(axis=0)]),
             centre=centre,
-            scale=np.sqrt(np.maximum(squares / count - centre**2, 0)) + 1e-6 * np.abs(centre) + 1e-9,
+            scale=scale,
+            pace=np.sqrt(changes / count) / scale,
             errors=[each.residuals for each in scored],
             error=errors.whole,
             error_without_drift=errors.without_drift,
@@ -87,11 +93,11 @@ class Assessor:
         )
 
     def validation_error(self, runs: Runs, deployed: Simulates, guess: Array) -> float | None:
-        errors = self.held_out_errors(runs, deployed, guess)
-        return errors.whole if errors else None
+        scored = self.held_out(runs, deployed, guess)
+        return self.errors(scored).whole if scored else None
 
-    def held_out_errors(self, runs: Runs, deployed: Simulates, guess: Array) -> Errors | None:
-        """On the held-out samples if there are any, and else on each validation record after its warm-up."""
+    def held_out(self, runs: Runs, deployed: Simulates, guess: Array) -> list[Scored]:
+        """The held-out samples if there are any, and else each validation record after its warm-up."""
 
         def run(index: int) -> Scored:
             record = self.data.validation[index]
@@ -100,9 +106,21 @@ class Assessor:
             return Scored.of(record[start:], outputs[start:])
 
         scored = runs.held_out or (self._validation.each(run) if self._validation else [])
-        return self._errors(scored) if any(each.weights.any() for each in scored) else None
+        return [each for each in scored if each.weights.any()]
 
-    def _errors(self, scored: Sequence[Scored]) -> Errors:
+    def typical_errors(self, scored: Sequence[Scored]) -> Errors:
+        """With the largest ones cut back. A few stretches of extrapolation would drown what all others show."""
+        errors, residuals, weights = map(np.vstack, zip(*scored, strict=True))
+
+        def cut(values: Array) -> Array:
+            pairs = zip(np.abs(values.T), weights.T > 0, strict=True)
+            return np.minimum(
+                np.abs(values), [np.quantile(v[seen], _TYPICAL) if seen.any() else 0 for v, seen in pairs]
+            )
+
+        return self.errors([Scored(cut(errors), cut(residuals), weights)])
+
+    def errors(self, scored: Sequence[Scored]) -> Errors:
         errors, residuals, weights = map(self._size, zip(*scored, strict=True))
         factor = 1 if self._loss == "squared" else np.sqrt(np.pi / 2)
         return Errors(float(factor * errors / weights), float(factor * residuals / weights))

@@ -25,7 +25,7 @@ def estimate_disturbance(
     totals = sum(np.sum(record.weights**2, axis=0) for record in records) + 1e-30
     bias = sum(np.sum(each * record.weights, axis=0) for each, record in zip(errors, records, strict=True)) / totals
     centred = [each - bias * record.weights for each, record in zip(errors, records, strict=True)]
-    drift, pole = _drift(records, centred) if drifting else Disturbance.none(len(bias))[:2]
+    drift, pole = _drift(records, centred) if drifting else Disturbance.none(errors[0].shape[1])[:2]
     if len(drift) == 1 and not drift.any():
         return None
     sizes = np.sum(np.vstack(errors) ** 2, axis=0) / totals

@@ -145,7 +145,7 @@ def plausible_delays(data: TrainingData) -> list[tuple[int, ...]]:
     records = data.thinned(2 * _SAMPLES).records
     halves = [each[: len(each) // 2] for each in records], [each[len(each) // 2 :] for each in records]
     with_squares = [replace(record, inputs=np.hstack([record.inputs, record.inputs**2 / 2])) for record in halves[0]]
-    early, late = np.minimum(*(_onsets(half, 1) for half in halves))
+    early, late = np.min([_onsets(half, 1) for half in halves], axis=0)
     early = np.minimum(early, _onsets(with_squares, 2)[0])
     return list(dict.fromkeys(tuple(each.tolist()) for each in (early, 0 * early, late)))
 

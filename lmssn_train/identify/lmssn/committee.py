@@ -94,7 +94,7 @@ class Committee:
 
         def errors(pair: tuple[Member, Assessed]) -> tuple[float, float]:
             size = pair[0].retrained(pair[1], change, iterations)
-            return size.error, size.held_out_error or size.error
+            return size.error, size.held_out_error
 
         pairs = [*zip(self.members, self.best_sizes(), strict=True)]
         return _typical(self.members[0].trainer.workers.side_by_side(errors, pairs))

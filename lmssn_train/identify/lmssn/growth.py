@@ -88,9 +88,10 @@ class Growth:
             return []
         count = max(2, _SCREENED_COLUMNS // max(len(each.rows) * len(each.columns) for each in candidates))
         candidates = [candidates[i] for i in self._random.permutation(len(candidates))[:count]]
-        prior = penalty.prior(trainer.objective, before.estimate, before.noise, trainer.options)
-        pull = trainer.options.ridge * before.noise.weight * penalty.LOCAL_PRECISION / 2
-        gains = predicted_gains(trainer.objective, before.estimate, prior, pull, candidates)
+        prior = penalty.prior(trainer.objective, before.estimate, before.noise, before.stiffness, trainer.options)
+        equations = before.estimate.model.wiring.equation[[each.rows[0] for each in candidates]]
+        pulls = trainer.options.ridge * before.noise.weight * penalty.LOCAL_PRECISION / 2 * before.stiffness[equations]
+        gains = predicted_gains(trainer.objective, before.estimate, prior, pulls, candidates)
         ranked = [candidates[i] for i in np.argsort(-gains / [each.cost for each in candidates], kind="stable")]
         firsts = {(each.network, each.local_model): each for each in reversed(ranked)}.values()
         return sorted(ranked, key=lambda each: each not in firsts)

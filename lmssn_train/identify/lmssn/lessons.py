@@ -10,7 +10,7 @@ from lmssn_train.identify.lmssn.committee import Committee
 from lmssn_train.identify.lmssn.trainer import Assessed
 from lmssn_train.running.simulators import simulator_of
 
-_LESSONS = 4  # records of made-up inputs
+_LESSONS = 8  # records of made-up inputs
 _PIECES = 8  # a piece of a lesson is at most this many times shorter than a record, or than a lesson
 _WANDER = 0.12  # of gains, and of offsets in standard deviations
 _PACE = 0.15  # the standard deviation of the logarithm of a piece's speed

@@ -32,8 +32,8 @@ class Member:
         So have the errors with their drift, which may be the slow errors of the model itself.
         """
         criterion = self.trainer.options.selection
-        if size.held_out_error is not None and criterion not in ("aicc", "bic"):
-            whole = np.hypot(size.stage.training_error or 0, size.stage.validation_error or 0)
+        if size.typical and criterion not in ("aicc", "bic"):
+            whole = np.hypot(size.stage.training_error or 0, size.typical.whole)
             return float(np.sqrt(whole * np.hypot(size.error, size.held_out_error) / 2))
         count = self.trainer.objective.measurements / size.noise.memory  # correlated residuals count for less
         parameters = size.model.n_parameters

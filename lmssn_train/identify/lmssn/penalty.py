@@ -13,10 +13,18 @@ from lmssn_train.running.lmssn import Simulator
 LOCAL_PRECISION = 40.0  # ... of a local model around the mean of its equation,
 SPLIT_PRECISION = 0.3  # ... of a split, and
 MEAN_PRECISION = 20.0  # ... of that mean around zero, which makes states forget.
+_SLOWEST_PACE, _USUAL_PACE = 0.003, 0.3  # the change of a standardised state in a step
 NEGLIGIBLE = 1e-4  # a weight that L1 has removed
 
 
-def prior(objective: Objective, estimate: Estimate[Simulator], noise: Noise, options: FitOptions) -> Prior:
+def stiffness(pace: Array, n_outputs: int) -> Array:
+    """A slow state adds up what its local models differ by, so they have to differ less."""
+    return np.append(_USUAL_PACE / np.clip(pace, _SLOWEST_PACE, _USUAL_PACE), np.ones(n_outputs))
+
+
+def prior(
+    objective: Objective, estimate: Estimate[Simulator], noise: Noise, stiffness: Array, options: FitOptions
+) -> Prior:
     """Pull the local models of an equation towards their mean, and the splits towards gentle slopes."""
     simulator = estimate.model
     count, weight = len(simulator.parameters), options.ridge * noise.weight
@@ -24,7 +32,7 @@ def prior(objective: Objective, estimate: Estimate[Simulator], noise: Noise, opt
     for equation in np.unique(simulator.wiring.equation):
         numbers = simulator.local_numbering[simulator.wiring.equation == equation].T
         models = numbers.shape[1]
-        block = LOCAL_PRECISION * (np.eye(models) - 1 / models) + MEAN_PRECISION / models**2
+        block = stiffness[equation] * LOCAL_PRECISION * (np.eye(models) - 1 / models) + MEAN_PRECISION / models**2
         np.add.at(matrix, (numbers[:, :, None], numbers[:, None]), weight * block)
     if not simulator.model.hard:
         splits = simulator.numbering[: len(simulator.wiring.parent)]

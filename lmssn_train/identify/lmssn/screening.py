@@ -17,12 +17,12 @@ _DAMPING = 1e-6
 
 
 def predicted_gains(
-    objective: Objective, estimate: Estimate[Simulator], prior: Prior, pull: float, candidates: Sequence[Candidate]
+    objective: Objective, estimate: Estimate[Simulator], prior: Prior, pulls: Array, candidates: Sequence[Candidate]
 ) -> Array:
     """A split adds columns to the Jacobian: the sensitivity to the difference between its two halves.
 
     With the present columns projected out of them, their curvature S and gradient g predict the gain g.T S^-1 g.
-    `pull` is the penalty on that difference.
+    `pulls` has the penalty on that difference for each candidate.
     """
     parameters = estimate.model.parameters
     curvature, old_gradient, cross, gradient, blocks = _normal_equations(objective, estimate, candidates)
@@ -34,7 +34,7 @@ def predicted_gains(
     whitening = (vectors * scale[:, None] / np.sqrt(np.abs(values) + _DAMPING)).T
     explained = (whitening @ cross).reshape(len(parameters), *blocks.shape[:2]).transpose(1, 0, 2)
     gradient = gradient.reshape(blocks.shape[:2]) - whitening @ (old_gradient - prior.matrix @ parameters) @ explained
-    ridge = np.eye(blocks.shape[1]) * (pull + 1e-20 + 10 * _DAMPING * blocks)
+    ridge = np.eye(blocks.shape[1]) * (pulls[:, None, None] + 1e-20 + 10 * _DAMPING * blocks)
     return np.sum(gradient * np.linalg.solve(blocks - explained.mT @ explained + ridge, gradient[..., None])[..., 0], 1)
 
 

@@ -86,7 +86,7 @@ class LinearFits:
     def _errors(self, order: int, delays: Delays) -> Array:
         """In training, where the initial states of short records can hide much, and on held-out data."""
         size = self.member(self.linear(order, delays, thorough=False), delays, 0).sizes[0]
-        return np.array([size.error, size.held_out_error or size.error]) + 1e-5
+        return np.array([size.error, size.held_out_error]) + 1e-5
 
     def member(self, linear: Linear, delays: Delays, number: int, *, integrator: bool = False) -> Member:
         """Members of different numbers start in different bases, and every third from the refined linear model."""

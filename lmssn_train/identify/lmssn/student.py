@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from lmssn_train.analysis.settling import is_sound
 from lmssn_train.data.section import Section
 from lmssn_train.data.training import TrainingData
@@ -17,17 +19,17 @@ from lmssn_train.running.simulators import simulator_of
 # Growth ends after two rounds in which a split gains less than these shares of the squared error on new data: of all
 # of it, and of the part that is not white noise.
 _LEAST_GAIN, _GAIN = 0.001, 0.003
-_SETBACK = 1.05  # a size whose validation error is above this multiple of the best gives way to a smaller one
+_SETBACK = 1.05  # the factor by which a size may be worse than the one before, in validation and in the exam
 _ITERATIONS = 10
 
 
 class Student:
-    """`stage` is the best model so far, and `sizes` are those on the way to it."""
+    """`stage` is the best model so far, and `sizes` are those on the way to it. Every other lesson is its exam."""
 
     def __init__(self, member: Member, size: Assessed, data: TrainingData, lessons: Sequence[Section]) -> None:
         self._member = member
         self._data = data
-        self._lessons = lessons
+        self._lessons, self._exam = lessons[::2], lessons[1::2]
         self._chosen = size
         self.stage = size.stage
         self.sizes = [each.stage for each in member.sizes]
@@ -55,12 +57,20 @@ class Student:
         self._offer(trainer, self._taught(trainer))
 
     def _offer(self, trainer: Trainer, size: Assessed) -> None:
-        """Take it unless the validation records or the settling scan speak against it."""
-        if self._data.validation and (size.held_out_error or 0) > _SETBACK * (self._chosen.held_out_error or 0):
+        """Take it unless the validation records, the exam or the settling scan speak against it."""
+        if self._data.validation and size.held_out_error > _SETBACK * self._chosen.held_out_error:
+            return
+        if self._exam_error(size) > _SETBACK * self._exam_error(self._chosen):
             return
         stage, inputs = self._on_records(trainer, size), self._data.some_inputs()
         if is_sound(stage, inputs) or not is_sound(self.stage, inputs):
             self._chosen, self.stage = size, stage
+
+    def _exam_error(self, size: Assessed) -> float:
+        """It shows a model that runs away on inputs that it was not trained on."""
+        simulator, start = simulator_of(size.stage.dynamics), size.stage.initial_state
+        errors = (each.errors(simulator.simulate(each.inputs, start.copy())[1]) for each in self._exam)
+        return float(np.sqrt(sum(np.vdot(each, each) for each in errors)))
 
     def _taught(self, trainer: Trainer) -> Assessed:
         size = self._chosen

@@ -7,8 +7,8 @@ import numpy as np
 from lmssn_codegen.arrays import Array
 from lmssn_train.data.training import TrainingData
 from lmssn_train.families.lmssn import Lmssn
-from lmssn_train.identify.assessment import Assessor
-from lmssn_train.identify.lmssn.penalty import NEGLIGIBLE, prior
+from lmssn_train.identify.assessment import Assessor, Errors
+from lmssn_train.identify.lmssn.penalty import NEGLIGIBLE, prior, stiffness
 from lmssn_train.identify.options import FitOptions
 from lmssn_train.model.identified import Stage
 from lmssn_train.model.ranges import state_ranges
@@ -36,10 +36,16 @@ class Assessed:
     estimate: Estimate[Simulator]
     stage: Stage
     noise: Noise
+    stiffness: Array  # of each equation: a factor on the penalty that holds its local models together
     threshold: float  # where a robust loss turns linear
     model: Lmssn  # the stage's, with the limits of training
-    error: float  # in training. Unlike the stage's errors, this and the next are without drift
-    held_out_error: float | None
+    error: float  # in training, without drift
+    typical: Errors | None  # on held-out data
+
+    @property
+    def held_out_error(self) -> float:
+        """The typical one, without drift; if nothing is held out, that of training."""
+        return self.typical.without_drift if self.typical else self.error
 
 
 class Trainer:
@@ -62,7 +68,8 @@ class Trainer:
 
     def starting_from_linear(self, model: Lmssn) -> Estimate[Simulator]:
         """For a linear model, one step of Gauss-Newton gives the initial states of all sections."""
-        simulator, states = Simulator(model), np.zeros((len(self.objective.sections), model.order))
+        simulator = Simulator(model)
+        states: Array = np.zeros((len(self.objective.sections), model.order))
         system = self.objective.normal_equations(simulator, states)
         if np.abs(system.state_curvature).max() < _DIVERGED:
             curvature = system.state_curvature + 0.1 * np.eye(model.order)
@@ -78,7 +85,7 @@ class Trainer:
     ) -> Estimate[Simulator]:
         """The residuals of the model `before` set the weight of the penalty."""
         self.objective.threshold = before.threshold
-        penalty = prior(self.objective, estimate, before.noise, self.options)
+        penalty = prior(self.objective, estimate, before.noise, before.stiffness, self.options)
         trained = _OPTIMISERS[self.options.optimiser](self.objective, estimate, penalty, iterations, tolerance)
         if self.options.l1:
             weights = trained.model.parameters
@@ -99,16 +106,18 @@ class Trainer:
         deployed, state_range = limited(self.margin)
         in_training = limited(_EARLY_MARGIN)[0] if model.n_splits < _EARLY_SPLITS else deployed
         initial_state = standardised(runs.initial_state)
-        held_out = self._assessor.held_out_errors(runs, Simulator(deployed), initial_state)
+        held_out = self._assessor.held_out(runs, Simulator(deployed), initial_state)
+        validation_error = self._assessor.errors(held_out).whole if held_out else None
         threshold = self._threshold(runs.errors)
         return Assessed(
             estimate=Estimate(Simulator(in_training), standardised(estimate.initial_states), estimate.damping),
-            stage=Stage(deployed, initial_state, state_range, runs.error, held_out.whole if held_out else None),
+            stage=Stage(deployed, initial_state, state_range, runs.error, validation_error),
             noise=Noise.of(runs.errors, self._assessor.measurements, threshold),
+            stiffness=stiffness(runs.pace, model.n_outputs),
             threshold=threshold,
             model=in_training,
             error=runs.error_without_drift,
-            held_out_error=held_out.without_drift if held_out else None,
+            typical=self._assessor.typical_errors(held_out) if held_out else None,
         )
 
     def _threshold(self, errors: list[Array]) -> float:

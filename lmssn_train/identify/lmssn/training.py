@@ -29,20 +29,22 @@ class _Effort:
     seats: int  # in a committee
     rivals: int  # starts that compete for each seat
     samples: int  # that a member grows on, counted once for each output
-    lesson_samples: int
+    lesson_samples: int  # with those of the exam
     revises: bool = True  # its dead times and inputs, and starts again with them
 
 
 _EFFORTS = {
     "quick": _Effort(1, 2, 60_000, 0, revises=False),
-    "normal": _Effort(FOLDS, 2, 60_000, 48_000),
-    "thorough": _Effort(3 * FOLDS, 3, 200_000, 100_000),
+    "normal": _Effort(FOLDS, 2, 60_000, 96_000),
+    "thorough": _Effort(3 * FOLDS, 3, 200_000, 200_000),
 }
 _TRIAL_ROUNDS, _REVIEW_ROUNDS = 3, 6
 _SCOUTS, _SCOUT_ORDER = 2, 3  # at a lower order, a dead time would stand in for a missing state
 _CLEARLY = 0.92  # linear models and a few splits are rough judges, so it takes this factor in error to sway them
+_BY_FAR = 0.8  # and this one for an integrator, which does harm where there is none
 _SLOW = 20  # time constants in a record, below which a state may be an integrator
 _STUDENT_SHARE = 3  # times the samples of a member
+_MANY_SIGNALS = 5
 _DRIFT_SAMPLES = 400_000
 
 
@@ -60,7 +62,9 @@ class _Identification:
         self.job = job
         self.bar = bar
         self.effort = _EFFORTS[job.options.effort]
-        self.samples = self.effort.samples // len(job.names[1])
+        n_inputs, n_outputs = map(len, job.names)
+        self.share = min(1.0, (1 + n_inputs) / _MANY_SIGNALS)  # fewer inputs are covered by fewer samples
+        self.samples = int(self.share * self.effort.samples / n_outputs)
         self.data = job.data  # with the drift, once that is known
         self.importance: dict[int, float] = {}
         self.starts = 0  # so far
@@ -68,8 +72,8 @@ class _Identification:
     def run(self) -> Outcome:
         with self.job.until(0.3):
             self._scout()
-            self._choose_order()
             self._try_integrator()
+            self._choose_order()
         with self.job.until(0.45):
             self._review()
         with self.job.until(0.7):
@@ -113,13 +117,14 @@ class _Identification:
 
     def _try_integrator(self) -> None:
         """Where a position may be anywhere, what a model learns from it is an accident of the recording."""
-        options, committee = self.job.options, self.committee
-        if options.structure != "miso" or options.equations or committee.form.order < 2:
+        options = self.job.options
+        form = replace(self.committee.form, order=options.order or max(self.committee.form.order, 2), integrator=True)
+        if options.structure != "miso" or options.equations or options.model == "linear" or form.order < 2:
             return
-        linear = self._fits(0).linear(committee.form.order, committee.form.delays, thorough=False)
-        if (1 - linear.slowest_pole) * max(map(len, self.data.records)) < _SLOW:
-            rival = self._tried(replace(committee.form, integrator=True), self.effort.seats)
-            if rival.score < committee.score:
+        linear = self._fits(0).linear(form.order, form.delays, thorough=False)
+        if (1 - linear.slowest_pole) * max(map(len, self.data.records)) < _SLOW and self._fits(0).allows(form.order):
+            rival = self._tried(form, self.effort.seats)
+            if rival.score < _BY_FAR * self.committee.score:
                 self.committee = rival
 
     def _review(self) -> None:
@@ -167,11 +172,14 @@ class _Identification:
             unused=form.unused,
         )
 
-    def _lessons(self, teachers: list[Assessed]) -> list[Section]:
-        if len(teachers) == 1 or all(each.model.is_linear for each in teachers):
+    def _lessons(self, sizes: list[Assessed]) -> list[Section]:
+        """The largest sizes teach too: what they overfit differs from member to member, and cancels."""
+        if len(sizes) == 1 or all(each.model.is_linear for each in sizes):
             return []
+        teachers = sizes + [size for member in self.committee.members for size in member.sizes[1:][-2:]]
         random = np.random.default_rng(self.job.options.seed)
-        inputs = varied_inputs(self.data.records, self.committee.form.delays, self.effort.lesson_samples, random)
+        samples = int(self.share * self.effort.lesson_samples)
+        inputs = varied_inputs(self.data.records, self.committee.form.delays, samples, random)
         return lessons_of(self.committee, teachers, inputs)
 
     def _with_order(self, change: int) -> Committee:
@@ -192,9 +200,13 @@ class _Identification:
         """A new committee of linear models."""
         first = self.starts
         self.starts += seats
-        linear = self._fits(first // seats % seats, form).linear(form.order, form.delays)
+        fits = [self._fits(first // seats % seats, form)]
+        if self.data.records[0].disturbance and seats > 1:  # what passes for drift may be a slow state
+            fits.append(replace(fits[0], data=with_disturbance(fits[0].data, None)))
+        linears = self.job.workers.side_by_side(lambda each: each.linear(form.order, form.delays), fits)
 
         def member(seat: int) -> Member:
+            linear = linears[seat % len(linears)]
             return self._fits(seat, form).member(linear, form.delays, first + seat, integrator=form.integrator)
 
         return Committee(form, self.job.workers.side_by_side(member, range(seats)))
