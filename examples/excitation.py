@@ -20,7 +20,7 @@ def pendulum(torque):
 
 def identified(signal, seed, **options):
     record = signal.inputs, with_noise(pendulum(signal), np.random.default_rng(seed))
-    return lmssn.fit(record, inputs="torque", outputs="angle", order=2, delays={}, dt=DT, **options)
+    return lmssn.fit(record, inputs="torque", outputs="angle", order=2, delays={}, dt=DT, effort="quick", **options)
 
 
 test = lmssn.excite(kind="aprbs", samples=20_000, seed=100, **LIMITS).inputs

@@ -34,11 +34,12 @@ def static_error(model, points):
     return np.sqrt(np.mean((settled - points[:, -1]) ** 2)) / points[:, -1].std()
 
 
-training, validation, cycle = diesel.bench_run(20_700, seed=1), diesel.bench_run(5_980, seed=2), transient()
+samples = (8_000, 2_000) if arguments.quick else (20_700, 5_980)
+training, validation, cycle = diesel.bench_run(samples[0], seed=1), diesel.bench_run(samples[1], seed=2), transient()
 sobol = qmc.Sobol(4, seed=0).random(16 if arguments.quick else 256)
 points = np.array([diesel.simulate(np.tile(actuators, (600, 1)))[-1] for actuators in sobol])
 families = {
-    "LMSSN": {"order": 2, "max_splits": 4 if arguments.quick else None},
+    "LMSSN": {"order": 2, "max_splits": 4, "effort": "quick"} if arguments.quick else {"order": 2},
     "LSTM": {"model": "lstm", "units": [15, 15], "head": [15], "steps": 300 if arguments.quick else None},
     "GRU": {"model": "gru", "units": [35], "steps": 300 if arguments.quick else None},
 }

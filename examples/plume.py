@@ -9,7 +9,7 @@ import lmssn
 from signals import random_levels
 
 SIDE, CODES, WARMUP = 16, 3, 10
-STEPS = 600 if "--quick" in sys.argv else 3000
+STEPS = 300 if "--quick" in sys.argv else 3000
 random = np.random.default_rng(0)
 
 

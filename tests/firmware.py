@@ -46,7 +46,7 @@ def run(command, stdin=b"", **options):
     return done.stdout
 
 
-def build_and_run(folder, source, compiler=ZIG, *others, stdin=b""):
+def build_and_run(folder, source, compiler, *others, stdin=b""):
     (folder / "main.c").write_text(source)
     name = read_export(folder)[0].name
     run([*compiler, folder / "main.c", folder / f"{name}.c", *others, "-o", folder / "main"])

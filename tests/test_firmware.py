@@ -63,7 +63,7 @@ def test_two_models_link_and_two_instances_are_independent(model, tmp_path):
         }
         return fwrite(y, sizeof y, 1, stdout) != 1;
     }"""
-    printed = firmware.build_and_run(tmp_path / "a", source, firmware.ZIG, tmp_path / "b/second.c")
+    printed = firmware.build_and_run(tmp_path / "a", source, tool("cc"), tmp_path / "b/second.c")
     alone = [firmware.interpreted(tmp_path / "a", np.tile(u, (5, 1)))[0][-1] for u in ([1, 2, 3], [-1, 0, 5])]
     assert np.frombuffer(printed, "f4").tolist() == np.ravel(alone).tolist()
 
@@ -113,7 +113,7 @@ def test_autosar_types(model, tmp_path, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "int16"])
 def test_awkward_names_stay_text(awkward, tmp_path, dtype):
     lmssn.export(awkward, out=tmp_path, dtype=dtype)
-    firmware.run([*firmware.ZIG, *WARNINGS, "model.c", "model_selftest.c", "model_example.c", "-o", "a"], cwd=tmp_path)
+    firmware.run([*tool("cc"), *WARNINGS, "model.c", "model_selftest.c", "model_example.c", "-o", "a"], cwd=tmp_path)
     assert AWKWARD[-1].encode() in firmware.run([tmp_path / "a"])
     onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
     assert len(set(re.findall(r"#define (MODEL_IN_\w+)", (tmp_path / "model.h").read_text()))) == 5

@@ -31,7 +31,7 @@ WORDS = [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items(
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "run.csv"
-    heater(2000, seed=1).assign(hum=np.random.default_rng(0).normal(size=2000)).to_csv(path, index=False)
+    heater(1000, seed=1).assign(hum=np.random.default_rng(0).normal(size=1000)).to_csv(path, index=False)
     return path
 
 

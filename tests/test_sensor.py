@@ -247,7 +247,7 @@ def test_firmware_starts_the_state_from_a_known_output(tmp_path, family, dtype):
         printf("%f", (double)y[0]);
         return 0;
     }}"""
-    first = float(firmware.build_and_run(tmp_path, source, [*firmware.ZIG, "-w"])) * output.lsb + output.offset
+    first = float(firmware.build_and_run(tmp_path, source, [*firmware.tool("cc"), "-w"])) * output.lsb + output.offset
     assert first == pytest.approx(known, abs=0.02 * model.outputs[0].scale)
 
 

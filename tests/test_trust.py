@@ -182,7 +182,9 @@ def test_firmware_starts_at_rest_and_reads_validities_and_distances(fitted, tmp_
         printf("%f %f", state.input_distance[MODEL_IN_POWER], state.input_distance[MODEL_IN_FLOW]);
         return 0;
     }"""
-    status, y, validity, near, far, power, flow = map(float, firmware.build_and_run(tmp_path, source).split())
+    status, y, validity, near, far, power, flow = map(
+        float, firmware.build_and_run(tmp_path, source, firmware.tool("cc")).split()
+    )
     assert (status, y) == (0, pytest.approx(analysis.equilibrium(fitted, [7.0, 2.4]).outputs[0], abs=1e-3))
     assert validity == pytest.approx(sum(len(each.local_models) > 1 for each in fitted.dynamics.networks))
     assert max(near, power) < 1 < min(far, flow)

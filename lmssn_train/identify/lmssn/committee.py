@@ -19,7 +19,7 @@ from lmssn_train.identify.lmssn.member import Member
 from lmssn_train.identify.lmssn.trainer import Assessed
 
 VICINITY = 1.005  # the smallest model within this factor of the lowest error is as good
-_PATIENCE = 3  # rounds
+_PATIENCE, _LONE_PATIENCE = 3, 6  # rounds; the score of a single member is far noisier
 _SOUNDNESS_PRICE = 2  # the factor in error that passing the settling scan may cost
 _GAIN, _LEAST_GAIN = 0.03, 0.002  # that a larger form must bring: of the error that is not white noise, and of all
 
@@ -103,7 +103,8 @@ class Committee:
         return 1 - _LEAST_GAIN - _GAIN * self.persistence
 
     def _has_levelled_off(self) -> bool:
-        earlier = self._scores()[:-_PATIENCE]
+        patience = _PATIENCE if len(self.members) > 1 else _LONE_PATIENCE
+        earlier = self._scores()[:-patience]
         return len(earlier) > 0 and self.score > self._worthwhile() * earlier.min()
 
     def _scores(self) -> Array:
