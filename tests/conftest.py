@@ -8,6 +8,13 @@ import plants
 from random_models import random_lmssn
 
 
+def pytest_configure(config):
+    """Each worker keeps to one core, since the threads of JAX and of a fit would otherwise wait for each other's."""
+    if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [cores[int(config.workerinput["workerid"].removeprefix("gw")) % len(cores)]])
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = os.environ.get("LMSSN_DATA")

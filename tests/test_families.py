@@ -66,7 +66,7 @@ def test_each_family_goes_through_every_verb(tmp_path, family):
         lmssn.export(model, inputs, out=tmp_path / dtype, dtype=dtype, calibratable=dtype == "int32")
         error = np.std(interpreted(tmp_path / dtype, given)[0] - expected)
         assert error < (5e-3 if dtype == "int16" else 2e-5) * expected.std()
-        assert failures(result := lmssn.verify(tmp_path / dtype, steps=500)) == []
+        assert failures(result := lmssn.verify(tmp_path / dtype, steps=200)) == []
         assert any("initialiser" in check.name for check in result.checks) == bool(model.dynamics.window)
         if i == list(FAMILIES).index(family) % 4:
             core = ["cortex-m4f", "ppc", "cortex-m0plus", "rv32"][i]

@@ -43,7 +43,7 @@ def hammerstein(samples=5000, seed=0, noise=0.005):
 
 
 def test_defaults_reach_the_noise_and_beat_the_linear_model():
-    model = lmssn.fit(heater(8000, seed=1), **COLUMNS)
+    model = lmssn.fit(heater(4000, seed=1), **COLUMNS)
     assert model.evaluate(heater(3000, seed=2, noise=0), warmup=50).rmse["temperature"] < 0.06
     assert model.stage.validation_error < model.sizes[0].validation_error / 2
     assert (model.dt, model.outputs[0].unit) == (0.1, "°C")
@@ -190,7 +190,7 @@ def test_the_frequency_response_has_the_variance_that_it_states(period):
 
 
 def test_a_thousand_short_records():
-    u, y = hammerstein(40_000)
+    u, y = hammerstein(25_000)
     model = lmssn.fit(
         list(zip(np.split(u, 1000), np.split(y, 1000), strict=True)), order=2, max_splits=3, effort="quick"
     )

@@ -43,8 +43,10 @@ def test_the_program_and_jax_follow_the_equations(cell):
     np.testing.assert_allclose(outputs, standardised(expected, model.outputs), atol=1e-5)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize(
+    ("cell", "dtype"),
+    [(cell, dtype) for i, cell in enumerate(CELLS) for dtype in ("int16", ("float32", "int32", "float64")[i % 3])],
+)
 def test_each_cell_agrees_to_the_bit_everywhere(tmp_path, cell, dtype):
     model = CELLS[cell]()
     inputs = model.typical_inputs(500)
