@@ -19,7 +19,6 @@ from lmssn_train.model.identified import Stage
 from lmssn_train.optimise.objective import Workers
 
 WORTHWHILE = 0.97  # another state or a longer dead time has to lower the error by this factor
-_HARMLESS = 1.005  # the shortest dead times are worth a try unless they raise it by more
 _HIGHEST_ORDER = 8  # that is tried unasked
 _INTEGRATOR_MARGIN = 2.0
 _BASE_SAMPLES = 40_000
@@ -79,7 +78,7 @@ class LinearFits:
         errors = {delays: self.linear(self.options.order or 3, delays, thorough=False).error for delays in choices}
         kept = [(0,) * len(choices[0])]
         for delays in filter(any, choices):  # from short to long
-            factor = WORTHWHILE if any(kept[-1]) else _HARMLESS
+            factor = WORTHWHILE if any(kept[-1]) else 1
             if errors[delays] < factor * errors[kept[-1]]:
                 kept.append(delays)
         return [delays for delays in choices if delays in kept]

@@ -19,8 +19,7 @@ from lmssn_train.running.simulators import simulator_of
 # Growth ends after two rounds in which a split gains less than these shares of the squared error on new data: of all
 # of it, and of the part that is not white noise.
 _LEAST_GAIN, _GAIN = 0.001, 0.003
-# The factors by which a size may be worse than the one before. A few records are a noisier judge than the exam.
-_SETBACK, _VALIDATION_SETBACK = 1.05, 1.25
+_SETBACK = 1.05  # the factor by which a size may be worse than the one before, in validation and in the exam
 _ITERATIONS = 10
 
 
@@ -59,7 +58,7 @@ class Student:
 
     def _offer(self, trainer: Trainer, size: Assessed) -> None:
         """Take it unless the validation records, the exam or the settling scan speak against it."""
-        if self._data.validation and size.held_out_error > _VALIDATION_SETBACK * self._chosen.held_out_error:
+        if self._data.validation and size.held_out_error > _SETBACK * self._chosen.held_out_error:
             return
         if self._exam_error(size) > _SETBACK * self._exam_error(self._chosen):
             return
@@ -74,9 +73,9 @@ class Student:
         return float(np.sqrt(sum(np.vdot(each, each) for each in errors)))
 
     def _taught(self, trainer: Trainer) -> Assessed:
-        """The chosen size is assessed anew first, so that the same records judge it and what follows."""
         size = self._chosen
-        guess = self._chosen = trainer.assess(trainer.starting_from(size.model, size.stage.initial_state, size.error))
+        guess = trainer.assess(trainer.starting_from(size.model, size.stage.initial_state, size.error))
+        self._chosen = replace(size, typical=guess.typical)  # a member may have been judged on its fold
         return trainer.assess(trainer.train(guess.estimate, guess, _ITERATIONS, 3e-4))
 
     def _trainer(self, data: TrainingData) -> Trainer:

@@ -44,7 +44,6 @@ _CLEARLY = 0.92  # linear models and a few splits are rough judges, so it takes 
 _BY_FAR = 0.8  # and this one for an integrator, which does harm where there is none
 _SLOW = 20  # time constants in a record, below which a state may be an integrator
 _STUDENT_SHARE = 3  # times the samples of a member
-_PLENTY = 2  # times the samples of a member
 _MANY_SIGNALS = 5
 _DRIFT_SAMPLES = 400_000
 
@@ -232,13 +231,9 @@ class _Identification:
         self.committee.allow_for(disturbance)
 
     def _fold(self, seat: int) -> int | None:
-        """That its member holds out; none if validation records do that job.
-
-        Where a member cannot use all data anyway, a fold costs nothing, and five folds are the steadier judge.
-        """
+        """That its member holds out; none if validation records do that job."""
         selection = self.job.options.selection
-        plenty = self.data.samples > _PLENTY * self.samples
-        if self.data.validation and not (selection == "cross-validation" or (selection == "auto" and plenty)):
+        if self.data.validation and selection != "cross-validation":
             return None
         return LAST_FOLD if selection == "validation" else (LAST_FOLD + seat) % FOLDS
 
