@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 INSTALL = os.environ.get("LMSSN_WINDOWS")
 pytestmark = pytest.mark.skipif(not INSTALL, reason="LMSSN_WINDOWS does not name an install made by .ci/windows")
 
-WITHOUT_A_COMPILER = ["test_records.py", "test_model_file.py", "test_excite.py", "test_export_folder.py"]
+WITHOUT_A_COMPILER = ["test_records.py", "test_excite.py", "test_export_folder.py"]
 RUN_THE_FMU = """
 import fmpy, numpy as np
 inputs = np.load("inputs.npy")

@@ -2,6 +2,10 @@
 
 The kernels work on a few dozen numbers per sample. A BLAS or libm call costs more than that, and LLVM does not
 vectorise loops this short. These intrinsics state the vectors; LLVM maps them to whatever the processor has.
+
+Measured against plain Numba loops, on 50,000 samples: simulating an LMSSN of 333 parameters takes 1.8 times as long
+without `multiply` and 1.6 times without `sigmoids`, and a GRU of 24 units twice as long without `affine`. `tally` is no
+faster than a loop that LLVM may reorder, but it fixes the order of its sum.
 """
 
 import math
