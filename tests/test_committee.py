@@ -1,5 +1,7 @@
 """What makes the default fit steady: drift, the choice of inputs and dead times, and the committee."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from lmssn_train.identify.disturbances import estimate_disturbance
 from lmssn_train.identify.lmssn import committee, student, training
 from lmssn_train.identify.lmssn.lessons import consensus
 from lmssn_train.model.storage import model_hash
-from lmssn_train.optimise.objective import Objective, Workers
+from lmssn_train.optimise.objective import Objective, OutOfTimeError, Workers
 from lmssn_train.running.lmssn import Simulator
 from plants import lag, nrmse, steps
 from random_models import random_lmssn
@@ -107,4 +109,19 @@ def test_ctrl_c_at_any_stage_leaves_a_model(monkeypatch, stage):
     monkeypatch.setattr(f"{training.__name__}.{stage}", interrupt)
     model = lmssn.fit(bend(600, 0, inputs=2), order=1, max_splits=1)
     assert model.provenance["stopped"] == "interrupted"
+    assert nrmse(model, *bend(600, 1, inputs=2)) < 0.2
+
+
+@pytest.mark.parametrize("call", range(4))
+def test_later_phases_go_on_from_one_that_ran_out_of_time(monkeypatch, call):
+    calls = count()
+
+    def estimate(*arguments, **options):
+        if next(calls) == call:
+            raise OutOfTimeError
+        return estimate_disturbance(*arguments, **options)
+
+    monkeypatch.setattr(training, "estimate_disturbance", estimate)
+    model = lmssn.fit(bend(600, 0, inputs=2), order=1, max_splits=1)
+    assert model.provenance["stopped"] == "time limit"
     assert nrmse(model, *bend(600, 1, inputs=2)) < 0.2

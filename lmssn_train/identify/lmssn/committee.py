@@ -67,9 +67,10 @@ class Committee:
         return larger.score < self._worthwhile() * self.score
 
     def merged(self, rivals: "Committee") -> "Committee":
-        """Each seat goes to the start that has learnt more. Both have the same form and size."""
-        pairs = zip(self.members, rivals.members, strict=True)
-        return Committee(self.form, [min(pair, key=lambda member: member.sizes[-1].error) for pair in pairs])
+        """Each seat goes to the start that has learnt more. A time limit may have left this one with fewer seats."""
+        pairs = zip(self.members, rivals.members, strict=False)
+        winners = [min(pair, key=lambda member: member.sizes[-1].error) for pair in pairs]
+        return Committee(self.form, [*winners, *rivals.members[len(winners) :]])
 
     def best_sizes(self) -> list[Assessed]:
         rounds = self._ranked()[0]
