@@ -25,7 +25,7 @@ training, validation = record(), record()
 growing = 1 + np.linspace(0, 4, 8192) * multisine(8192, 0.4, random, odd=True)
 results = {}
 for partition in ("lolimot", "orthogonal"):
-    model = lmssn.fit(training, validation=validation, order=2, partition=partition, effort="quick")
+    model = lmssn.fit(training, validation=validation, order=2, partition=partition)
     run = model.simulate(growing)
     inside = slice(np.argmax(run.status != 0))
     error = np.std(run.outputs[inside, 0] - plant(growing)[inside]) / training[1].std()
